@@ -1,0 +1,380 @@
+//! Leader election on a Kubernetes Lease.
+//!
+//! Every write carries the resourceVersion that was read, and no wall clock is ever compared: a
+//! candidate waits until it has seen the record stand still for the lease duration, and the holder
+//! gives up the shorter renew deadline after the *start* of its last successful write.
+
+use std::{
+    collections::BTreeMap,
+    pin::pin,
+    sync::{Arc, LazyLock},
+    time::Duration,
+};
+
+use anyhow::ensure;
+use futures::StreamExt;
+use k8s_openapi::{api::coordination::v1::Lease, apimachinery::pkg::apis::meta::v1::MicroTime};
+use kube::{Api, Client, ResourceExt, api::PostParams, runtime::watcher};
+use prometheus::{IntGauge, IntGaugeVec};
+use tokio::{
+    sync::watch,
+    time::{Instant, sleep, sleep_until, timeout, timeout_at},
+};
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::{
+    Backoff, Service, flags, jitter,
+    kubernetes::{describe, status_code},
+    metrics,
+};
+
+/// How long a process that is stopping tries to hand its Lease back.
+const RELEASE_DEADLINE: Duration = Duration::from_secs(3);
+
+static LEADING: LazyLock<IntGaugeVec> = LazyLock::new(|| {
+    metrics::gauge(
+        "leader_election_master_status",
+        "1 while this replica holds the Lease, else 0.",
+        &["name"],
+    )
+});
+
+/// The timing of an election, under Kubernetes' names and defaults.
+#[derive(Clone, Debug, clap::Args)]
+#[command(about = None, long_about = None)]
+pub struct LeaseFlags {
+    /// How long candidates wait after the last renewal before they take the Lease
+    #[arg(long = "leader-elect-lease-duration", value_name = "DURATION", default_value = "15s", value_parser = flags::period)]
+    pub lease_duration: Duration,
+
+    /// How long the leader goes on without a renewal
+    #[arg(long = "leader-elect-renew-deadline", value_name = "DURATION", default_value = "10s", value_parser = flags::period)]
+    pub renew_deadline: Duration,
+
+    /// How often to renew the Lease, or to try for it
+    #[arg(long = "leader-elect-retry-period", value_name = "DURATION", default_value = "2s", value_parser = flags::period)]
+    pub retry_period: Duration,
+}
+
+/// Who a Lease names, and what they published with it. They may since have died.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Holder {
+    /// Unique to one process.
+    pub identity: String,
+    /// The Lease's annotations.
+    pub annotations: BTreeMap<String, String>,
+}
+
+/// This process's part in the election for one Lease.
+#[derive(Clone)]
+pub struct Election(Arc<Candidate>);
+
+struct Candidate {
+    api: Api<Lease>,
+    name: String,
+    identity: String,
+    annotations: BTreeMap<String, String>,
+    timing: LeaseFlags,
+    seen: watch::Sender<Seen>,
+    leading: IntGauge,
+}
+
+/// The last record seen, and since when it has looked like that.
+struct Seen {
+    lease: Option<Lease>,
+    since: Instant,
+}
+
+/// One unbroken spell as the holder. Dropping it stops the renewals; [`Leadership::resign`] also
+/// spares the next holder the wait.
+pub struct Leadership {
+    candidate: Arc<Candidate>,
+    deadline: watch::Receiver<Instant>,
+    renewals: AbortOnDropHandle<()>,
+}
+
+impl Election {
+    /// Starts to follow a Lease, without yet standing for it. `annotations` are put on the Lease
+    /// whenever this process holds it.
+    pub fn new(
+        service: &Service,
+        client: Client,
+        namespace: &str,
+        name: &str,
+        timing: &LeaseFlags,
+        annotations: BTreeMap<String, String>,
+    ) -> anyhow::Result<Self> {
+        ensure!(
+            timing.lease_duration > timing.renew_deadline,
+            "--leader-elect-lease-duration must be longer than --leader-elect-renew-deadline"
+        );
+        ensure!(
+            timing.renew_deadline > timing.retry_period,
+            "--leader-elect-renew-deadline must be longer than --leader-elect-retry-period"
+        );
+        // On the host network HOSTNAME is the node's, so the Pod's name is the better label.
+        let label = std::env::var("POD_NAME").or_else(|_| std::env::var("HOSTNAME"));
+        let candidate = Arc::new(Candidate {
+            api: Api::namespaced(client, namespace),
+            name: name.into(),
+            identity: format!(
+                "{}_{:016x}",
+                label.as_deref().unwrap_or(service.name()),
+                rand::random::<u64>()
+            ),
+            annotations,
+            timing: timing.clone(),
+            seen: watch::Sender::new(Seen { lease: None, since: Instant::now() }),
+            leading: LEADING.with_label_values(&[name]),
+        });
+        service.spawn_vital("the Lease watch", candidate.clone().follow());
+        Ok(Self(candidate))
+    }
+
+    /// The name under which this process holds the Lease.
+    pub fn identity(&self) -> &str {
+        &self.0.identity
+    }
+
+    /// The holder as last seen, which may be this process.
+    pub fn holder(&self) -> Option<Holder> {
+        let seen = self.0.seen.borrow();
+        let lease = seen.lease.as_ref()?;
+        Some(Holder {
+            identity: holder_of(lease)?.into(),
+            annotations: lease.annotations().clone(),
+        })
+    }
+
+    /// Stands for election until this process holds the Lease.
+    pub async fn win(&self) -> Leadership {
+        let candidate = &self.0;
+        let mut seen = candidate.seen.subscribe();
+        loop {
+            let started = Instant::now();
+            let deadline = started + candidate.timing.renew_deadline;
+            match timeout_at(deadline, candidate.try_to_take()).await {
+                Ok(Ok(Some(lease))) => {
+                    return Leadership::begin(candidate.clone(), lease, deadline);
+                }
+                Ok(Ok(None)) => {}
+                Ok(Err(error)) => tracing::warn!(
+                    lease = candidate.name,
+                    error = describe(&error),
+                    "cannot take the Lease"
+                ),
+                Err(_) => tracing::warn!(lease = candidate.name, "timed out taking the Lease"),
+            }
+            let retry = Instant::now() + jitter(candidate.timing.retry_period);
+            let expiry = seen.borrow().expiry().filter(|expiry| *expiry > started);
+            tokio::select! {
+                () = sleep_until(expiry.map_or(retry, |expiry| expiry.min(retry))) => {}
+                // Only a fresh release cuts the wait short, or a refused write would be repeated hotly.
+                _ = seen.wait_for(|seen| seen.since > started && seen.expiry().is_none()) => {}
+            }
+        }
+    }
+}
+
+impl Seen {
+    /// When the holder's right runs out; `None` if there is no holder.
+    fn expiry(&self) -> Option<Instant> {
+        let lease = self.lease.as_ref().filter(|lease| holder_of(lease).is_some())?;
+        let seconds = lease.spec.as_ref()?.lease_duration_seconds.unwrap_or(0);
+        Some(self.since + Duration::from_secs(seconds.unsigned_abs().into()))
+    }
+}
+
+impl Candidate {
+    async fn follow(self: Arc<Self>) -> anyhow::Result<()> {
+        let only_ours = watcher::Config::default().fields(&format!("metadata.name={}", self.name));
+        let mut events = pin!(watcher(self.api.clone(), only_ours));
+        let mut backoff = Backoff::default();
+        while let Some(event) = events.next().await {
+            match event {
+                Ok(watcher::Event::Apply(lease) | watcher::Event::InitApply(lease)) => {
+                    backoff.reset();
+                    self.see(Some(lease));
+                }
+                Ok(watcher::Event::Delete(_)) => self.see(None),
+                Ok(watcher::Event::Init | watcher::Event::InitDone) => {}
+                Err(error) => {
+                    tracing::debug!(lease = self.name, %error, "cannot watch the Lease");
+                    backoff.wait().await;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn see(&self, lease: Option<Lease>) {
+        self.seen.send_if_modified(|seen| {
+            let changed = seen.lease.as_ref().map(|lease| &lease.spec)
+                != lease.as_ref().map(|lease| &lease.spec);
+            if changed {
+                *seen = Seen { lease, since: Instant::now() };
+            }
+            changed
+        });
+    }
+
+    fn holds(&self, lease: &Lease) -> bool {
+        holder_of(lease) == Some(&self.identity)
+    }
+
+    /// Takes the Lease if it is free, expired or already ours.
+    async fn try_to_take(&self) -> kube::Result<Option<Lease>> {
+        let current = self.api.get_opt(&self.name).await?;
+        self.see(current.clone());
+        let in_force = self.seen.borrow().expiry().is_some_and(|expiry| Instant::now() < expiry);
+        match current {
+            Some(lease) if in_force && !self.holds(&lease) => Ok(None),
+            current => self.write(current.unwrap_or_default()).await,
+        }
+    }
+
+    /// Renews the Lease, or gives `None` if it is no longer ours.
+    async fn renew(&self, last_written: &Lease) -> kube::Result<Option<Lease>> {
+        if let Some(lease) = self.write(last_written.clone()).await? {
+            return Ok(Some(lease));
+        }
+        // The change may be an edit by hand, or a write of ours whose reply was lost.
+        match self.api.get_opt(&self.name).await? {
+            Some(lease) if self.holds(&lease) => self.write(lease).await,
+            _ => Ok(None),
+        }
+    }
+
+    /// Names this process in `lease`, or gives `None` if the record has changed since it was read.
+    async fn write(&self, mut lease: Lease) -> kube::Result<Option<Lease>> {
+        let (exists, ours) = (lease.metadata.resource_version.is_some(), self.holds(&lease));
+        let now = MicroTime(jiff::Timestamp::now());
+        lease.metadata.name = Some(self.name.clone());
+        lease.annotations_mut().extend(self.annotations.clone());
+        let spec = lease.spec.get_or_insert_default();
+        if !ours {
+            spec.holder_identity = Some(self.identity.clone());
+            spec.acquire_time = Some(now.clone());
+            spec.lease_transitions =
+                Some(spec.lease_transitions.map_or(0, |count| count.saturating_add(1)));
+        }
+        spec.renew_time = Some(now);
+        spec.lease_duration_seconds = Some(self.timing.lease_duration.as_secs_f64().ceil() as i32);
+
+        let params = PostParams::default();
+        let written = if exists {
+            self.api.replace(&self.name, &params, &lease).await
+        } else {
+            self.api.create(&params, &lease).await
+        };
+        match written {
+            Ok(lease) => {
+                self.see(Some(lease.clone()));
+                Ok(Some(lease))
+            }
+            Err(error) if status_code(&error) == Some(409) => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Renews until the Lease is lost, which it announces by dropping `deadline`.
+    async fn keep(self: Arc<Self>, mut lease: Lease, deadline: watch::Sender<Instant>) {
+        loop {
+            let expires = *deadline.borrow();
+            let attempt = async {
+                sleep(self.timing.retry_period).await;
+                let started = Instant::now();
+                // Half the time at most, so that one call that hangs leaves room for another.
+                (started, timeout(self.timing.renew_deadline / 2, self.renew(&lease)).await)
+            };
+            // A spell that has lapsed is never revived, even by a write that succeeded.
+            let in_time =
+                timeout_at(expires, attempt).await.ok().filter(|_| Instant::now() < expires);
+            match in_time {
+                Some((started, Ok(Ok(Some(renewed))))) => {
+                    lease = renewed;
+                    deadline.send_replace(started + self.timing.renew_deadline);
+                }
+                Some((_, Ok(Err(error)))) => tracing::warn!(
+                    lease = self.name,
+                    error = describe(&error),
+                    "cannot renew the Lease"
+                ),
+                Some((_, Err(_))) => {
+                    tracing::warn!(lease = self.name, "timed out renewing the Lease")
+                }
+                Some((_, Ok(Ok(None)))) | None => break,
+            }
+        }
+        tracing::warn!(lease = self.name, "lost the Lease");
+        self.leading.set(0);
+    }
+
+    async fn release(&self) -> kube::Result<()> {
+        // A renewal that was under way may land between the read and the write.
+        while let Some(mut lease) =
+            self.api.get_opt(&self.name).await?.filter(|lease| self.holds(lease))
+        {
+            lease.spec.get_or_insert_default().holder_identity = None;
+            lease.annotations_mut().retain(|key, _| !self.annotations.contains_key(key));
+            match self.api.replace(&self.name, &PostParams::default(), &lease).await {
+                Err(error) if status_code(&error) == Some(409) => {}
+                outcome => return outcome.map(drop),
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Leadership {
+    fn begin(candidate: Arc<Candidate>, lease: Lease, deadline: Instant) -> Self {
+        tracing::info!(lease = candidate.name, identity = candidate.identity, "took the Lease");
+        candidate.leading.set(1);
+        let (sender, deadline) = watch::channel(deadline);
+        let renewals = AbortOnDropHandle::new(tokio::spawn(candidate.clone().keep(lease, sender)));
+        Self { candidate, deadline, renewals }
+    }
+
+    /// Whether this process still leads. It reads the clock, so it is right even in the first
+    /// instant after the process was frozen.
+    pub fn is_held(&self) -> bool {
+        self.checker()()
+    }
+
+    /// [`Leadership::is_held`], for other tasks to keep.
+    pub fn checker(&self) -> impl Fn() -> bool + Clone + Send + Sync + use<> {
+        let deadline = self.deadline.clone();
+        move || deadline.has_changed().is_ok() && Instant::now() < *deadline.borrow()
+    }
+
+    /// Resolves when this process no longer leads.
+    pub async fn lost(&self) {
+        let mut deadline = self.deadline.clone();
+        while deadline.changed().await.is_ok() {}
+    }
+
+    /// Hands the Lease back. Stop the work that it guards first.
+    pub async fn resign(self) {
+        self.renewals.abort();
+        let lease = &self.candidate.name;
+        match timeout(RELEASE_DEADLINE, self.candidate.release()).await {
+            Ok(Ok(())) => {}
+            Ok(Err(error)) => tracing::warn!(
+                lease,
+                error = describe(&error),
+                "cannot release the Lease; it will expire"
+            ),
+            Err(_) => tracing::warn!(lease, "timed out releasing the Lease; it will expire"),
+        }
+    }
+}
+
+impl Drop for Leadership {
+    fn drop(&mut self) {
+        self.candidate.leading.set(0);
+    }
+}
+
+fn holder_of(lease: &Lease) -> Option<&str> {
+    lease.spec.as_ref()?.holder_identity.as_deref().filter(|identity| !identity.is_empty())
+}
