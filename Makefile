@@ -1,0 +1,25 @@
+# Every target does its own set-up. Cargo always gets --workspace, so that all targets share one build
+# of the dependencies.
+
+CADASTRE_TOOLS ?= $(CURDIR)/.tools
+export CADASTRE_TOOLS
+export PATH := $(CADASTRE_TOOLS)/env/bin:$(PATH)
+
+.DEFAULT_GOAL := help
+.PHONY: help tools test lint
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+tools: ## Install the pinned programs that tests and linters run
+	@scripts/tools.sh all
+
+test: tools ## Run the unit and end-to-end tests (T=name runs some)
+	cargo build --workspace --locked --bins --tests
+	cargo test --workspace --locked --no-fail-fast -- $(T)
+
+lint: tools ## Run rustfmt, clippy, buf and shellcheck
+	cargo fmt --all --check
+	cargo clippy --workspace --locked --all-targets -- -D warnings
+	buf lint
+	shellcheck .ci/run $$(find scripts tests -name '*.sh')

@@ -1,0 +1,101 @@
+#!/usr/bin/env bash
+# Installs the programs that the demo, the tests and the linters run.
+#
+#   scripts/tools.sh [demo|all]
+#
+# Pinned programs come from conda-forge and go into $CADASTRE_TOOLS (default: .tools in the checkout).
+# System packages come from apt. Whatever is already there is left alone.
+set -euo pipefail
+
+demo_conda=(
+  kubernetes-server=1.34.3
+  kubernetes-client=1.34.3
+  etcd=3.4.16
+  grpcurl=1.9.3
+)
+test_conda=(
+  kubernetes-helm=4.2.0
+  buf=1.66.0
+  shellcheck=0.11.0
+)
+
+# COMMAND:PACKAGE. The Debian package is installed only if the command is missing.
+demo_apt=(
+  cc:build-essential
+  setpriv:util-linux
+)
+test_apt=(
+)
+
+micromamba_release=https://github.com/mamba-org/micromamba-releases/releases/download/2.3.3-0
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+tools=${CADASTRE_TOOLS:-$root/.tools}
+export PATH=$PATH:/usr/sbin:/sbin
+
+fail() {
+  echo "tools: $*" >&2
+  exit 1
+}
+
+install_apt() {
+  local entry missing=() sudo=()
+  for entry in "$@"; do
+    command -v "${entry%%:*}" >/dev/null || missing+=("${entry#*:}")
+  done
+  ((${#missing[@]})) || return 0
+  command -v apt-get >/dev/null || fail "install your system's equivalents of these Debian packages: ${missing[*]}"
+  ((EUID == 0)) || sudo=(sudo)
+  echo "tools: installing ${missing[*]} with apt" >&2
+  "${sudo[@]}" apt-get update -qq
+  "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "${missing[@]}"
+}
+
+# Prints the path of a conda client, after fetching micromamba if there is none.
+conda_client() {
+  local name platform fetched=$tools/micromamba
+  for name in micromamba mamba conda; do
+    command -v "$name" && return
+  done
+  if [[ ! -x $fetched ]]; then
+    case $(uname -m) in
+      x86_64) platform=linux-64 ;;
+      aarch64) platform=linux-aarch64 ;;
+      *) fail "put micromamba, mamba or conda on PATH: there is no download for $(uname -m)" ;;
+    esac
+    curl -fsSL --retry 3 -o "$fetched.part" "$micromamba_release/micromamba-$platform" ||
+      fail "could not download micromamba: put micromamba, mamba or conda on PATH"
+    chmod +x "$fetched.part"
+    mv "$fetched.part" "$fetched"
+  fi
+  echo "$fetched"
+}
+
+install_conda() {
+  local spec client verb=create missing=() prefix=$tools/env
+  # A pin is NAME=VERSION, and conda records each installed package as NAME-VERSION-BUILD.json.
+  for spec in "$@"; do
+    compgen -G "$prefix/conda-meta/${spec/=/-}-*.json" >/dev/null || missing+=("$spec")
+  done
+  ((${#missing[@]})) || return 0
+  client=$(conda_client)
+  [[ ! -d $prefix/conda-meta ]] || verb=install
+  echo "tools: installing ${missing[*]} into $prefix" >&2
+  "$client" "$verb" --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "$@"
+}
+
+[[ $(uname -s) == Linux ]] || fail "the lab runs kube-apiserver, which needs Linux"
+command -v cargo >/dev/null || fail "install Rust 1.95 or newer first: https://rustup.rs"
+mkdir -p "$tools"
+
+case ${1:-all} in
+  demo)
+    install_apt "${demo_apt[@]}"
+    install_conda "${demo_conda[@]}"
+    ;;
+  all)
+    install_apt "${demo_apt[@]}" "${test_apt[@]}"
+    install_conda "${demo_conda[@]}" "${test_conda[@]}"
+    ;;
+  *) fail "usage: scripts/tools.sh [demo|all]" ;;
+esac
