@@ -1,1 +1,31 @@
-//! The lab: real servers for the end-to-end tests, the benchmarks and the demo.
+//! The lab: real servers and Cadastre's own binaries, on loopback, for tests, benchmarks and the demo.
+//!
+//! ```text
+//! let (cluster, allocator) = tokio::join!(Cluster::start(), Allocator::start());
+//! let ipam = cluster.controller("node-ipam", &allocator.url(), &["--cluster-cidr=10.244.0.0/16"]);
+//! ipam.ready().await;
+//! cluster.create(&node("a")).await;
+//! assert_eq!(cluster.wait_for_pod_cidrs("a").await, ["10.244.0.0/24"]);
+//! cluster.assert_at_rest().await;
+//! ```
+//!
+//! Whatever goes wrong in the lab itself is a panic. A process ends when its handle is dropped, and
+//! shows the end of its log if that is because of a panic.
+
+mod allocator;
+mod cluster;
+mod metrics;
+mod ports;
+mod process;
+mod programs;
+mod service;
+mod wait;
+
+pub use allocator::Allocator;
+pub use cluster::{Cluster, ClusterBuilder, Write, node, node_with_cidrs};
+pub use metrics::Metrics;
+pub use ports::{free_address, free_port};
+pub use process::Process;
+pub use programs::{Output, Program, binary, scratch_dir, tool, workspace};
+pub use service::{Service, http_client};
+pub use wait::{PATIENCE, eventually, eventually_eq, eventually_within, stays};

@@ -1,0 +1,6 @@
+//! End-to-end tests: one binary, with a module for each area.
+
+// Clippy exempts only the test functions themselves, not their helpers.
+#![allow(clippy::unwrap_used)]
+
+mod lab;

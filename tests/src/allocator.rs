@@ -1,0 +1,85 @@
+//! An allocator with a data directory of its own.
+
+use std::net::SocketAddr;
+use std::ops::Deref;
+use std::path::PathBuf;
+
+use tempfile::TempDir;
+
+use crate::programs::disk_dir;
+use crate::{Output, Program, Service, free_address, scratch_dir};
+
+/// The allocator, as a [`Service`]. Its address and data last across restarts.
+pub struct Allocator {
+    service: Service,
+    address: SocketAddr,
+    dir: TempDir,
+}
+
+impl Allocator {
+    /// Starts one on an empty embedded store, and waits until it is ready.
+    pub async fn start() -> Self {
+        Self::start_with(&[]).await
+    }
+
+    /// [`Allocator::start`], with more flags.
+    pub async fn start_with(flags: &[&str]) -> Self {
+        let allocator = Self::spawn(flags);
+        allocator.ready().await;
+        allocator
+    }
+
+    /// [`Allocator::start_with`] on a real disk, so that commits cost what they do in production.
+    pub async fn start_on_disk(flags: &[&str]) -> Self {
+        let allocator = Self::spawn_in(disk_dir(), flags);
+        allocator.ready().await;
+        allocator
+    }
+
+    /// Starts one without waiting for it.
+    pub fn spawn(flags: &[&str]) -> Self {
+        Self::spawn_in(scratch_dir(), flags)
+    }
+
+    fn spawn_in(dir: TempDir, flags: &[&str]) -> Self {
+        let address = free_address();
+        let program = Program::binary("allocator")
+            .flag("--listen", address.to_string())
+            .flag("--data-dir", dir.path().join("data"))
+            .args(flags);
+        Self { service: Service::spawn(program), address, dir }
+    }
+
+    /// Where it serves gRPC.
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// The value for its clients' `--allocator`.
+    pub fn url(&self) -> String {
+        format!("http://{}", self.address)
+    }
+
+    /// Its `--data-dir`.
+    pub fn data_dir(&self) -> PathBuf {
+        self.dir.path().join("data")
+    }
+
+    /// `kubectl-cadastre`, pointed at this allocator.
+    pub fn cli_program(&self) -> Program {
+        Program::binary("kubectl-cadastre").env("CADASTRE_ALLOCATOR", self.url())
+    }
+
+    /// Runs `kubectl-cadastre` against it.
+    pub async fn cli(&self, args: &[&str]) -> Output {
+        self.cli_program().args(args).run().await
+    }
+}
+
+impl Deref for Allocator {
+    type Target = Service;
+
+    fn deref(&self) -> &Service {
+        &self.service
+    }
+}

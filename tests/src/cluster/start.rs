@@ -1,0 +1,119 @@
+//! Starting etcd and kube-apiserver.
+
+use std::path::Path;
+
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::{Client, Config};
+
+use super::credentials::{self, User};
+use super::{Cluster, audit};
+use crate::programs::disk_dir;
+use crate::{Process, Program, free_address, free_port, http_client, scratch_dir};
+
+/// API groups that Cadastre has no use for. Each costs the API server time at start-up.
+const UNUSED_APIS: &str = "autoscaling/v1=false,autoscaling/v2=false,batch/v1=false,certificates.k8s.io/v1=false,\
+                           resource.k8s.io/v1=false";
+
+/// Options for a [`Cluster`].
+#[derive(Default)]
+pub struct ClusterBuilder {
+    flags: Vec<String>,
+    production_settings: bool,
+}
+
+impl ClusterBuilder {
+    /// Adds API server flags. For a flag with one value, they override the lab's.
+    pub fn apiserver_flags(mut self, flags: &[&str]) -> Self {
+        self.flags.extend(flags.iter().map(|flag| flag.to_string()));
+        self
+    }
+
+    /// Serves IPAddresses and ServiceCIDRs, but neither creates nor repairs any.
+    pub fn without_builtin_ip_repair(self) -> Self {
+        self.apiserver_flags(&[
+            "--emulated-version=1.33",
+            "--feature-gates=MultiCIDRServiceAllocator=false",
+        ])
+    }
+
+    /// Drops the lab's economies, as a benchmark must: etcd is on a real disk, every API and flow
+    /// control are on, Go collects garbage as usual, and there are no [`Cluster::writes`].
+    pub fn production_settings(mut self) -> Self {
+        self.production_settings = true;
+        self
+    }
+
+    /// Starts the cluster, and waits until it is ready.
+    pub async fn start(self) -> Cluster {
+        // An error means that another test has installed it.
+        rustls::crypto::aws_lc_rs::default_provider().install_default().ok();
+        let dir = if self.production_settings { disk_dir() } else { scratch_dir() };
+        let port = free_port();
+        let url = format!("https://127.0.0.1:{port}");
+        credentials::write(dir.path(), &url);
+        let etcd_url = format!("http://{}", free_address());
+        let etcd = start_etcd(dir.path(), &etcd_url).await;
+        let apiserver = self.apiserver(dir.path(), port, &etcd_url).spawn();
+        let cluster =
+            Cluster { client: connect(dir.path()).await, url, etcd_url, apiserver, etcd, dir };
+        cluster.ready().await;
+        cluster
+    }
+
+    fn apiserver(&self, dir: &Path, port: u16, etcd_url: &str) -> Program {
+        let program = Program::tool("kube-apiserver")
+            .flag("--etcd-servers", etcd_url)
+            .flag("--secure-port", port.to_string())
+            .flag("--tls-cert-file", dir.join("serving.crt"))
+            .flag("--tls-private-key-file", dir.join("serving.key"))
+            .flag("--token-auth-file", dir.join("tokens.csv"))
+            .flag("--service-account-key-file", dir.join("accounts.pub"))
+            .flag("--service-account-signing-key-file", dir.join("accounts.key"))
+            .args([
+                "--bind-address=127.0.0.1",
+                "--advertise-address=127.0.0.1",
+                "--endpoint-reconciler-type=none",
+                "--authorization-mode=RBAC",
+                "--service-account-issuer=https://kubernetes.default.svc",
+                "--service-cluster-ip-range=10.96.0.0/16,fd00:96::/112",
+                "--allow-privileged",
+                // It refuses Pods until kube-controller-manager has made their namespace's account.
+                "--disable-admission-plugins=ServiceAccount",
+            ]);
+        if self.production_settings {
+            return program.args(&self.flags);
+        }
+        audit::enable(program, dir)
+            .env("GOGC", "400")
+            .flag("--runtime-config", UNUSED_APIS)
+            .args(["--enable-priority-and-fairness=false", "--profiling=false"])
+            .args(&self.flags)
+    }
+}
+
+async fn start_etcd(dir: &Path, url: &str) -> Process {
+    let peer = format!("http://{}", free_address());
+    let etcd = Program::tool("etcd")
+        .flag("--data-dir", dir.join("etcd"))
+        .flag("--listen-client-urls", url)
+        .flag("--advertise-client-urls", url)
+        .flag("--listen-peer-urls", &peer)
+        .flag("--initial-advertise-peer-urls", &peer)
+        .flag("--initial-cluster", format!("default={peer}"))
+        .spawn();
+    let health = format!("{url}/health");
+    etcd.wait_until("to be healthy", async || {
+        Ok(http_client().get(&health).send().await?.error_for_status()?)
+    })
+    .await;
+    etcd
+}
+
+async fn connect(dir: &Path) -> Client {
+    let file = Kubeconfig::read_from(User::Lab.kubeconfig(dir)).expect("the lab's kubeconfig");
+    let mut config = Config::from_custom_kubeconfig(file, &KubeConfigOptions::default())
+        .await
+        .expect("a config");
+    config.proxy_url = None;
+    Client::try_from(config).expect("a Kubernetes client")
+}
