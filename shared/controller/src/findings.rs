@@ -1,0 +1,117 @@
+//! What is wrong with which object at present.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, LazyLock},
+};
+
+use cadastre_runtime::{ScrapeHook, metrics};
+use k8s_openapi::api::core::v1::ObjectReference;
+use parking_lot::Mutex;
+use prometheus::IntGaugeVec;
+
+use crate::{Events, Key, Term};
+
+static FINDINGS: LazyLock<IntGaugeVec> = LazyLock::new(|| {
+    metrics::gauge(
+        "cadastre_findings",
+        "Objects that have a problem now, by its Event's reason.",
+        &["controller", "reason"],
+    )
+});
+
+/// One thing that is wrong with an object.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Finding {
+    /// The Event's reason and the gauge's label, in PascalCase.
+    pub reason: &'static str,
+    /// What is wrong and what to do about it. It should stay the same for as long as the problem does.
+    pub note: String,
+}
+
+impl Finding {
+    /// A finding.
+    pub fn new(reason: &'static str, note: impl Into<String>) -> Self {
+        Self { reason, note: note.into() }
+    }
+}
+
+type Open = HashMap<Key, (ObjectReference, Vec<Finding>)>;
+
+/// The findings on one kind of object. Each gets a Warning Event when it appears, and counts in
+/// `cadastre_findings` until it goes.
+pub struct Findings {
+    controller: &'static str,
+    reasons: &'static [&'static str],
+    events: Events,
+    open: Arc<Mutex<Open>>,
+    _gauges: ScrapeHook,
+}
+
+impl Findings {
+    /// No findings yet. `reasons` are those that get a gauge; no two `Findings` may share one.
+    pub fn new(term: &Term, reasons: &'static [&'static str]) -> Self {
+        let controller = term.service().name();
+        let open = Arc::<Mutex<Open>>::default();
+        let counted = open.clone();
+        let gauges = term.service().health().before_scrape(move || {
+            let open = counted.lock();
+            for reason in reasons {
+                let objects = open
+                    .values()
+                    .filter(|(_, findings)| findings.iter().any(|f| f.reason == *reason));
+                FINDINGS.with_label_values(&[controller, reason]).set(objects.count() as i64);
+            }
+        });
+        Self { controller, reasons, events: term.events().clone(), open, _gauges: gauges }
+    }
+
+    /// States all that is wrong with an object now, which may be nothing.
+    pub fn set(&self, object: ObjectReference, findings: Vec<Finding>) {
+        let key = Key::new(
+            object.namespace.clone().unwrap_or_default(),
+            object.name.clone().unwrap_or_default(),
+        );
+        let mut open = self.open.lock();
+        if let Some((before, found)) = open.remove(&key) {
+            for ended in
+                found.iter().filter(|finding| before != object || !findings.contains(finding))
+            {
+                self.events.forget(&before, ended.reason, &ended.note);
+            }
+        }
+        for finding in &findings {
+            self.events.warn(&object, finding.reason, &finding.note);
+        }
+        if !findings.is_empty() {
+            open.insert(key, (object, findings));
+        }
+    }
+
+    /// Drops the findings of an object that is gone.
+    pub fn clear(&self, key: &Key) {
+        if let Some((object, findings)) = self.open.lock().remove(key) {
+            findings
+                .iter()
+                .for_each(|finding| self.events.forget(&object, finding.reason, &finding.note));
+        }
+    }
+
+    /// The objects that have a finding with this reason, to look at again when its cause may have gone.
+    pub fn keys_with(&self, reason: &str) -> Vec<Key> {
+        let open = self.open.lock();
+        let with = open
+            .iter()
+            .filter(|(_, (_, findings))| findings.iter().any(|finding| finding.reason == reason));
+        with.map(|(key, _)| key.clone()).collect()
+    }
+}
+
+impl Drop for Findings {
+    /// The next leader reports them now.
+    fn drop(&mut self) {
+        for reason in self.reasons {
+            FINDINGS.remove_label_values(&[self.controller, reason]).ok();
+        }
+    }
+}

@@ -1,0 +1,268 @@
+//! Live reads and conditional writes of one kind of object.
+
+use std::{marker::PhantomData, sync::Arc};
+
+use cadastre_runtime::kubernetes::describe;
+use k8s_openapi::api::core::v1::ObjectReference;
+use kube::{
+    api::{
+        ApiResource, DeleteParams, DynamicObject, GetParams, ListParams, Patch, PatchParams,
+        PostParams, Preconditions,
+    },
+    core::{Request, Resource as _, Status},
+};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, value::RawValue};
+
+use crate::{Key, Lean, Meta, Mode, Object, Term};
+
+/// client-go's page size.
+const PAGE: u32 = 500;
+const METADATA_ONLY: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1";
+
+/// Why a call to Kubernetes failed.
+#[derive(Debug, thiserror::Error)]
+pub enum ApiError {
+    /// The API server answered with an error.
+    #[error("{} (HTTP {})", .0.message, .0.code)]
+    Status(Box<Status>),
+    /// There was no answer, or none that could be read.
+    #[error("{0}")]
+    NoAnswer(String),
+    /// The request was never sent.
+    #[error("not sent: {0}")]
+    NotSent(String),
+}
+
+impl ApiError {
+    /// The HTTP status, if the API server answered.
+    pub fn code(&self) -> Option<u16> {
+        match self {
+            Self::Status(status) => Some(status.code),
+            _ => None,
+        }
+    }
+
+    /// A precondition failed, or the name to be created is taken.
+    pub fn is_conflict(&self) -> bool {
+        self.code() == Some(409)
+    }
+
+    /// The API server itself says that the named object does not exist. A 404 from a proxy, or for a
+    /// kind that is not served, is not that.
+    pub fn is_not_found(&self) -> bool {
+        matches!(self, Self::Status(status)
+            if status.reason == "NotFound" && status.details.as_ref().is_some_and(|details| !details.name.is_empty()))
+    }
+
+    /// Whether a write that failed so may have landed, or may land yet.
+    pub fn is_outcome_unknown(&self) -> bool {
+        matches!(self, Self::NoAnswer(_)) || self.code().is_some_and(|code| code >= 500)
+    }
+}
+
+impl From<kube::Error> for ApiError {
+    fn from(error: kube::Error) -> Self {
+        match error {
+            kube::Error::Api(status) => Self::Status(status),
+            error => Self::NoAnswer(describe(&error)),
+        }
+    }
+}
+
+impl From<kube::core::request::Error> for ApiError {
+    fn from(error: kube::core::request::Error) -> Self {
+        Self::NotSent(error.to_string())
+    }
+}
+
+impl From<serde_json::Error> for ApiError {
+    fn from(error: serde_json::Error) -> Self {
+        Self::NoAnswer(format!("cannot read the API server's answer: {error}"))
+    }
+}
+
+/// One kind of object, in all namespaces, read as the [`Lean`] type `T`.
+///
+/// Its writes are refused in observe mode and once the term is over, and are answered with metadata
+/// alone, which spares the API server encoding the object.
+pub struct Resource<T> {
+    pub(crate) term: Term,
+    pub(crate) api: Arc<ApiResource>,
+    pub(crate) selection: ListParams,
+    pub(crate) optional: bool,
+    lean: PhantomData<fn() -> T>,
+}
+
+impl<T> Clone for Resource<T> {
+    fn clone(&self) -> Self {
+        Self {
+            term: self.term.clone(),
+            api: self.api.clone(),
+            selection: self.selection.clone(),
+            ..*self
+        }
+    }
+}
+
+impl<T: Lean> Resource<T> {
+    /// The kind that the type `K` stands for, such as k8s-openapi's `Node`. No `K` is ever built.
+    pub fn of<K: kube::Resource<DynamicType = ()>>(term: &Term) -> Self {
+        Self::new(term, ApiResource::erase::<K>(&()))
+    }
+
+    /// A kind that has no Rust type.
+    pub fn new(term: &Term, api: ApiResource) -> Self {
+        Self {
+            term: term.clone(),
+            api: Arc::new(api),
+            selection: ListParams::default(),
+            optional: false,
+            lean: PhantomData,
+        }
+    }
+
+    /// Lists and watches only the objects that match a label selector.
+    pub fn labels(self, selector: &str) -> Self {
+        Self { selection: self.selection.labels(selector), ..self }
+    }
+
+    /// Lists and watches only the objects that match a field selector.
+    pub fn fields(self, selector: &str) -> Self {
+        Self { selection: self.selection.fields(selector), ..self }
+    }
+
+    /// Takes a kind that the cluster does not serve to have no objects, until it is served.
+    pub fn optional(self) -> Self {
+        Self { optional: true, ..self }
+    }
+
+    /// Names an object for an Event.
+    pub fn reference(&self, meta: &Meta) -> ObjectReference {
+        ObjectReference {
+            api_version: Some(self.api.api_version.clone()),
+            kind: Some(self.api.kind.clone()),
+            namespace: Some(meta.namespace.clone()).filter(|namespace| !namespace.is_empty()),
+            name: Some(meta.name.clone()),
+            uid: Some(meta.uid.clone()),
+            ..ObjectReference::default()
+        }
+    }
+
+    /// Reads an object as it is now. `None` is proof that it does not exist.
+    pub async fn get(&self, key: &Key) -> Result<Option<Object<T>>, ApiError> {
+        match self.send(self.request(&key.namespace).get(&key.name, &GetParams::default())?).await {
+            Ok(json) => Ok(Some(Object::decode(&json)?)),
+            Err(error) if error.is_not_found() => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Lists the objects as they all were at one moment after the call began.
+    pub async fn list(&self) -> Result<Vec<Object<T>>, ApiError> {
+        Ok(self.snapshot().await?.map(|(objects, _)| objects).unwrap_or_default())
+    }
+
+    /// A list and its resourceVersion, or `None` for an optional kind that is not served.
+    pub(crate) async fn snapshot(&self) -> Result<Option<(Vec<Object<T>>, String)>, ApiError> {
+        #[derive(Deserialize)]
+        struct Page<'a> {
+            metadata: kube::core::ListMeta,
+            #[serde(borrow)]
+            items: Option<Vec<&'a RawValue>>,
+        }
+        let mut params = self.selection.clone().limit(PAGE);
+        let mut objects = Vec::new();
+        loop {
+            let json = match self.send(self.request("").list(&params)?).await {
+                Err(error) if self.optional && error.code() == Some(404) => return Ok(None),
+                answer => answer?,
+            };
+            let page: Page = serde_json::from_str(&json)?;
+            for item in page.items.unwrap_or_default() {
+                objects.push(Object::decode(item.get())?);
+            }
+            params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+            if params.continue_token.is_none() {
+                return Ok(Some((objects, page.metadata.resource_version.unwrap_or_default())));
+            }
+        }
+    }
+
+    /// Applies a JSON merge patch to exactly the version that was read; to any other it is a conflict.
+    pub async fn patch_version(&self, read: &Meta, mut patch: Value) -> Result<Meta, ApiError> {
+        patch["metadata"]["resourceVersion"] = read.resource_version.as_str().into();
+        self.patch(&read.key(), None, &Patch::Merge(patch)).await
+    }
+
+    /// Applies any kind of patch to an object or to a subresource such as `status`. The caller puts
+    /// the precondition in it: `metadata.uid` or `metadata.resourceVersion`.
+    pub async fn patch(
+        &self,
+        key: &Key,
+        subresource: Option<&str>,
+        patch: &Patch<Value>,
+    ) -> Result<Meta, ApiError> {
+        let mut params = PatchParams::default();
+        if matches!(patch, Patch::Apply(_)) {
+            params =
+                PatchParams::apply(&format!("cadastre-{}", self.term.service().name())).force();
+        }
+        let request = self.request(&key.namespace);
+        self.write(match subresource {
+            Some(subresource) => {
+                request.patch_subresource(subresource, &key.name, &params, patch)?
+            }
+            None => request.patch(&key.name, &params, patch)?,
+        })
+        .await
+    }
+
+    /// Creates an object in `namespace`, which is empty for a cluster-scoped kind.
+    pub async fn create(&self, namespace: &str, object: &impl Serialize) -> Result<Meta, ApiError> {
+        let body =
+            serde_json::to_vec(object).map_err(|error| ApiError::NotSent(error.to_string()))?;
+        self.write(self.request(namespace).create(&PostParams::default(), body)?).await
+    }
+
+    /// Deletes exactly the version that was read. An object that is already gone is no error.
+    pub async fn delete(&self, read: &Meta) -> Result<(), ApiError> {
+        self.check_may_write()?;
+        let only = Preconditions {
+            uid: Some(read.uid.clone()),
+            resource_version: Some(read.resource_version.clone()),
+        };
+        let params = DeleteParams::default().preconditions(only);
+        match self.send(self.request(&read.namespace).delete(&read.name, &params)?).await {
+            Err(error) if !error.is_not_found() => Err(error),
+            _ => Ok(()),
+        }
+    }
+
+    pub(crate) fn request(&self, namespace: &str) -> Request {
+        Request::new(DynamicObject::url_path(
+            &self.api,
+            Some(namespace).filter(|namespace| !namespace.is_empty()),
+        ))
+    }
+
+    async fn send(&self, request: http::Request<Vec<u8>>) -> Result<String, ApiError> {
+        Ok(self.term.kube().request_text(request).await?)
+    }
+
+    async fn write(&self, mut request: http::Request<Vec<u8>>) -> Result<Meta, ApiError> {
+        self.check_may_write()?;
+        request
+            .headers_mut()
+            .insert(http::header::ACCEPT, http::HeaderValue::from_static(METADATA_ONLY));
+        Ok(Meta::decode(&self.send(request).await?)?)
+    }
+
+    fn check_may_write(&self) -> Result<(), ApiError> {
+        match (self.term.mode(), self.term.is_current()) {
+            (Mode::Observe, _) => Err(ApiError::NotSent("--mode is observe".into())),
+            (_, false) => Err(ApiError::NotSent("this replica no longer leads".into())),
+            (Mode::Enforce, true) => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,256 @@
+//! Standing for election, and doing a controller's work for as long as it leads.
+
+use std::{
+    collections::BTreeMap,
+    panic::AssertUnwindSafe,
+    sync::{Arc, LazyLock},
+};
+
+use anyhow::{anyhow, bail};
+use cadastre_runtime::{
+    Condition, Service, jitter, kubernetes,
+    lease::{Election, Leadership},
+    metrics, retry,
+};
+use futures::FutureExt;
+use k8s_openapi::api::core::v1::Namespace;
+use kube::{Api, Client};
+use prometheus::IntCounterVec;
+use tokio::{sync::mpsc, time::sleep};
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+
+use crate::{ApiError, ControllerFlags, Events, Mode};
+
+/// Leases live here under fixed names, so that two installs in one cluster cannot both lead.
+const SYSTEM_NAMESPACE: &str = "kube-system";
+
+static SWEEPS: LazyLock<IntCounterVec> = LazyLock::new(|| {
+    metrics::counter(
+        "cadastre_sweeps_total",
+        "Periodic sweeps, by result.",
+        &["controller", "result"],
+    )
+});
+
+/// What outlives terms.
+struct Process {
+    service: Service,
+    flags: ControllerFlags,
+    kube: Client,
+    cluster_uid: String,
+    events: Events,
+    ready: Condition,
+}
+
+/// One spell as the replica that does the work.
+#[derive(Clone)]
+pub struct Term {
+    process: Arc<Process>,
+    holds_lease: Arc<dyn Fn() -> bool + Send + Sync>,
+    over: CancellationToken,
+    tasks: TaskTracker,
+    endings: mpsc::UnboundedSender<Ending>,
+}
+
+pub(crate) enum Ending {
+    Stopping,
+    LeaseLost,
+    Failed(anyhow::Error),
+}
+
+/// Runs a controller until the process is stopped: calls `work` each time this replica wins the
+/// Lease, and drops it when the term ends. An error from `work` ends the process.
+///
+/// A controller that runs on every node sets `flags.leader_elect` to false and opens no session.
+pub async fn run(
+    service: Service,
+    flags: ControllerFlags,
+    work: impl AsyncFn(Term) -> anyhow::Result<()>,
+) -> anyhow::Result<()> {
+    let Some(process) = service.until_stopped(Process::start(service.clone(), flags)).await else {
+        return Ok(());
+    };
+    let process = Arc::new(process?);
+    let election = process.flags.leader_elect.then(|| process.election()).transpose()?;
+    loop {
+        let mut leadership = None;
+        if let Some(election) = &election {
+            // A standby has nothing to wait for, and must not hold up a rolling update.
+            process.ready.set(true);
+            let Some(won) = service.until_stopped(election.win()).await else { return Ok(()) };
+            leadership = Some(won);
+        }
+        process.ready.set(false);
+        let ending = serve(process.clone(), leadership.as_ref(), &work).await;
+        if let Some(leadership) = leadership {
+            leadership.resign().await;
+        }
+        match ending {
+            Ending::Stopping => return Ok(()),
+            Ending::Failed(error) => return Err(error),
+            Ending::LeaseLost => tracing::warn!("stopped work; standing for election again"),
+        }
+    }
+}
+
+async fn serve(
+    process: Arc<Process>,
+    leadership: Option<&Leadership>,
+    work: &impl AsyncFn(Term) -> anyhow::Result<()>,
+) -> Ending {
+    let (endings, mut ended) = mpsc::unbounded_channel();
+    let checker = leadership.map(Leadership::checker);
+    let term = Term {
+        process,
+        holds_lease: Arc::new(move || checker.as_ref().is_none_or(|is_held| is_held())),
+        over: CancellationToken::new(),
+        tasks: TaskTracker::new(),
+        endings,
+    };
+    let lost = async {
+        match leadership {
+            Some(leadership) => leadership.lost().await,
+            None => std::future::pending().await,
+        }
+    };
+    let ending = tokio::select! {
+        biased;
+        () = term.service().stopping() => Ending::Stopping,
+        () = lost => Ending::LeaseLost,
+        Some(ending) = ended.recv() => ending,
+        outcome = work(term.clone()) => outcome.map_or_else(Ending::Failed, |()| Ending::Stopping),
+    };
+    term.over.cancel();
+    term.tasks.close();
+    term.tasks.wait().await;
+    ending
+}
+
+impl Process {
+    async fn start(service: Service, flags: ControllerFlags) -> anyhow::Result<Self> {
+        let ready = service.health().condition("the first full pass");
+        let _connecting = service.health().condition("the Kubernetes API");
+        let kube = kubernetes::client(service.name(), flags.kubeconfig.as_deref()).await?;
+        let namespaces = Api::<Namespace>::all(kube.clone());
+        let read = || namespaces.get(SYSTEM_NAMESPACE).map(|answer| answer.map_err(ApiError::from));
+        let Some(cluster_uid) = retry("read the namespace kube-system", read).await.metadata.uid
+        else {
+            bail!("the namespace kube-system has no UID");
+        };
+        let events = Events::start(&service, kube.clone(), flags.mode.unwrap_or_default());
+        Ok(Self { service, flags, kube, cluster_uid, events, ready })
+    }
+
+    fn election(&self) -> anyhow::Result<Election> {
+        let name = match self.flags.mode.unwrap_or_default() {
+            Mode::Enforce => format!("cadastre-{}", self.service.name()),
+            Mode::Observe => format!("cadastre-{}-observe", self.service.name()),
+        };
+        Election::new(
+            &self.service,
+            self.kube.clone(),
+            SYSTEM_NAMESPACE,
+            &name,
+            &self.flags.lease,
+            BTreeMap::new(),
+        )
+    }
+}
+
+impl Term {
+    /// The process.
+    pub fn service(&self) -> &Service {
+        &self.process.service
+    }
+
+    /// The common flags.
+    pub fn flags(&self) -> &ControllerFlags {
+        &self.process.flags
+    }
+
+    /// Whether to act or only to report.
+    pub fn mode(&self) -> Mode {
+        self.flags().mode.unwrap_or_default()
+    }
+
+    /// The bare client, for what [`crate::Resource`] does not cover.
+    pub fn kube(&self) -> &Client {
+        &self.process.kube
+    }
+
+    /// This controller's name in the ledger, such as `kubernetes/node-ipam`.
+    pub fn manager(&self) -> String {
+        format!("{}/{}", self.flags().cluster_name, self.service().name())
+    }
+
+    /// The UID of the `kube-system` namespace, which stands for the cluster.
+    pub fn cluster_uid(&self) -> &str {
+        &self.process.cluster_uid
+    }
+
+    /// Where to tell users things.
+    pub fn events(&self) -> &Events {
+        &self.process.events
+    }
+
+    /// Whether the term still lasts, by the clock. Ask just before a write outside Kubernetes.
+    pub fn is_current(&self) -> bool {
+        !self.over.is_cancelled() && (self.holds_lease)()
+    }
+
+    /// Makes `/readyz` pass once `first_pass` resolves.
+    pub fn ready_after(&self, first_pass: impl Future<Output = ()> + Send + 'static) {
+        let process = self.process.clone();
+        self.spawn("the first pass", async move {
+            first_pass.await;
+            process.ready.set(true);
+            tracing::info!("ready");
+            Ok(())
+        });
+    }
+
+    /// Runs a task until it or the term ends. If it fails or panics, the process exits.
+    pub fn spawn(
+        &self,
+        name: &'static str,
+        task: impl Future<Output = anyhow::Result<()>> + Send + 'static,
+    ) {
+        let term = self.clone();
+        self.tasks.spawn(async move {
+            let outcome =
+                term.over.run_until_cancelled(AssertUnwindSafe(task).catch_unwind()).await;
+            if let Some(Err(error)) =
+                outcome.map(|caught| caught.unwrap_or_else(|_| Err(anyhow!("it panicked"))))
+            {
+                term.end(Ending::Failed(error.context(format!("{name} stopped"))));
+            }
+        });
+    }
+
+    /// Calls `sweep` about once every `--sweep-period`. It should list claims first and owners second
+    /// and put the differences on the queue, releasing nothing itself.
+    pub fn sweep<F>(&self, sweep: impl Fn() -> F + Send + 'static)
+    where
+        F: Future<Output = anyhow::Result<()>> + Send,
+    {
+        let (controller, period) = (self.service().name(), self.flags().sweep_period);
+        let [succeeded, failed] =
+            ["success", "error"].map(|result| SWEEPS.with_label_values(&[controller, result]));
+        self.spawn("the sweep", async move {
+            loop {
+                sleep(jitter(period)).await;
+                match sweep().await {
+                    Ok(()) => succeeded.inc(),
+                    Err(error) => {
+                        failed.inc();
+                        tracing::warn!(error = format!("{error:#}"), "the sweep failed");
+                    }
+                }
+            }
+        });
+    }
+
+    pub(crate) fn end(&self, ending: Ending) {
+        self.endings.send(ending).ok();
+    }
+}
