@@ -1,0 +1,38 @@
+//! The ledger: who holds which address, and who held it before.
+//!
+//! A plain, synchronous state machine that is handed the time. Every write either fails and changes
+//! nothing, or succeeds and leaves its [`Change`]s in a journal for the caller to make durable.
+#![warn(missing_docs)]
+
+mod address;
+mod allocate;
+mod claim;
+mod clusters;
+mod error;
+mod history;
+mod ledger;
+pub mod limits;
+mod pool;
+mod query;
+mod record;
+mod space;
+mod time;
+mod tree;
+mod write;
+
+pub use address::{AddressError, AddressSet, Block, Count, Family, Range, parse_list};
+pub use allocate::{Allocation, Want};
+pub use claim::{Claim, ClaimKey, Holding, Owner};
+pub use clusters::cluster_of;
+pub use error::Error;
+pub use history::Retention;
+pub use ledger::Ledger;
+pub use pool::{DEFAULT_REUSE_DELAY, Pool, PoolKey};
+pub use query::{Conflict, Lookup, Resting, Usage};
+pub use record::{Change, Cluster, Ended, Origin, Past, Record};
+pub use time::Time;
+pub use tree::{Mark, Reach, Tree};
+pub use write::Adoption;
+
+/// A short, cheaply cloned string: the name of a space, manager, pool or owner.
+pub type Name = smol_str::SmolStr;

@@ -1,0 +1,31 @@
+//! Addresses as values: blocks, ranges, sets and counts, and the one place where text becomes them.
+
+mod block;
+mod count;
+mod parse;
+mod range;
+mod set;
+
+pub use block::{Block, Family};
+pub use count::Count;
+pub use parse::{AddressError, parse_list};
+pub use range::Range;
+pub use set::AddressSet;
+
+/// Serialises a type as the text that it prints and parses.
+macro_rules! serde_as_text {
+    ($($type:ty),*) => {$(
+        impl serde::Serialize for $type {
+            fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                serializer.collect_str(self)
+            }
+        }
+
+        impl<'de> serde::Deserialize<'de> for $type {
+            fn deserialize<D: serde::Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+                String::deserialize(from)?.parse().map_err(serde::de::Error::custom)
+            }
+        }
+    )*};
+}
+serde_as_text!(Block, Range, Count);

@@ -1,0 +1,89 @@
+use super::{Block, Count, Family, Range};
+
+/// A set of addresses of either family, kept as sorted runs that do not touch.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct AddressSet(Vec<Range>);
+
+impl AddressSet {
+    /// Its maximal runs, lowest first.
+    pub fn ranges(&self) -> &[Range] {
+        &self.0
+    }
+
+    /// The fewest blocks that cover it exactly, lowest first.
+    pub fn blocks(&self) -> impl Iterator<Item = Block> {
+        self.0.iter().flat_map(|range| range.blocks())
+    }
+
+    /// Whether it has no address.
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Its addresses of one family.
+    pub fn size(&self, family: Family) -> Count {
+        self.0.iter().filter(|range| range.family == family).map(|range| range.size()).sum()
+    }
+
+    /// Whether it has every address of `range`.
+    pub fn contains(&self, range: impl Into<Range>) -> bool {
+        let range = range.into();
+        self.clipped(range).next() == Some(range)
+    }
+
+    /// Whether it has any address of `range`.
+    pub fn overlaps(&self, range: impl Into<Range>) -> bool {
+        self.clipped(range.into()).next().is_some()
+    }
+
+    /// The addresses that are in both sets.
+    pub fn intersection(&self, other: &Self) -> Self {
+        Self(self.0.iter().flat_map(|range| other.clipped(*range)).collect())
+    }
+
+    /// Its addresses that are not in `other`.
+    pub fn without(&self, other: &Self) -> Self {
+        Self(self.0.iter().flat_map(|range| other.gaps(*range)).collect())
+    }
+
+    /// The parts of `range` that are not in the set.
+    pub fn gaps(&self, range: impl Into<Range>) -> Vec<Range> {
+        let range = range.into();
+        let mut gaps = Vec::new();
+        let mut low = range.low;
+        for part in self.clipped(range) {
+            if part.low > low {
+                gaps.push(Range { low, high: part.low - 1, ..range });
+            }
+            if part.high == range.high {
+                return gaps;
+            }
+            low = part.high + 1;
+        }
+        gaps.push(Range { low, ..range });
+        gaps
+    }
+
+    fn clipped(&self, to: Range) -> impl Iterator<Item = Range> {
+        let start = self.0.partition_point(|run| (run.family, run.high) < (to.family, to.low));
+        self.0[start..]
+            .iter()
+            .take_while(move |run| run.family == to.family && run.low <= to.high)
+            .map(move |run| Range { low: run.low.max(to.low), high: run.high.min(to.high), ..to })
+    }
+}
+
+impl<R: Into<Range>> FromIterator<R> for AddressSet {
+    fn from_iter<I: IntoIterator<Item = R>>(ranges: I) -> Self {
+        let mut runs: Vec<Range> = ranges.into_iter().map(Into::into).collect();
+        runs.sort_unstable();
+        runs.dedup_by(|next, run| {
+            let touches = next.family == run.family && next.low <= run.high.saturating_add(1);
+            if touches {
+                run.high = run.high.max(next.high);
+            }
+            touches
+        });
+        Self(runs)
+    }
+}

@@ -1,0 +1,163 @@
+//! Claims and their owners.
+
+use std::{borrow::Borrow, cmp::Ordering, fmt, sync::Arc};
+
+use crate::{AddressSet, Block, Error, Name, Time, limits};
+
+/// What identifies a claim.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ClaimKey {
+    /// The client that owns the claim, such as `kubernetes/node-ipam`.
+    pub manager: Name,
+    /// The owner's UID. Two objects that had the same name are different owners.
+    pub uid: Name,
+    /// What the addresses are for, such as `pod-cidr`.
+    pub purpose: Name,
+}
+
+impl ClaimKey {
+    /// A key from its three parts.
+    pub fn new(manager: impl Into<Name>, uid: impl Into<Name>, purpose: impl Into<Name>) -> Self {
+        Self { manager: manager.into(), uid: uid.into(), purpose: purpose.into() }
+    }
+
+    pub(crate) fn check(&self) -> Result<(), Error> {
+        limits::check_name("the manager", &self.manager)?;
+        limits::check_name("the owner's UID", &self.uid)?;
+        limits::check_name("the purpose", &self.purpose)
+    }
+}
+
+/// What people call a claim's owner. Every part is optional.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Owner {
+    /// Such as `Node`.
+    pub kind: Name,
+    /// Empty for cluster-scoped objects.
+    pub namespace: Name,
+    /// The object's name.
+    pub name: Name,
+}
+
+impl Owner {
+    /// An owner from its three parts.
+    pub fn new(kind: impl Into<Name>, namespace: impl Into<Name>, name: impl Into<Name>) -> Self {
+        Self { kind: kind.into(), namespace: namespace.into(), name: name.into() }
+    }
+
+    pub(crate) fn check(&self) -> Result<(), Error> {
+        limits::check_text("the owner's kind", &self.kind, limits::NAME_BYTES)?;
+        limits::check_text("the owner's namespace", &self.namespace, limits::NAME_BYTES)?;
+        limits::check_text("the owner's name", &self.name, limits::NAME_BYTES)
+    }
+}
+
+/// `Node worker-1`, or `Service default/web`.
+impl fmt::Display for Owner {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let slash = if self.namespace.is_empty() { "" } else { "/" };
+        f.pad(format!("{} {}{slash}{}", self.kind, self.namespace, self.name).trim())
+    }
+}
+
+/// One block of a claim.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Holding {
+    /// The addresses.
+    pub block: Block,
+    /// When the claim came to hold them.
+    pub since: Time,
+}
+
+/// The blocks that one owner holds for one purpose.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Claim {
+    /// Its identity.
+    pub key: ClaimKey,
+    /// The space that its blocks are in.
+    pub space: Name,
+    /// Who holds it.
+    pub owner: Owner,
+    /// Sorted, disjoint and never empty.
+    pub holdings: Box<[Holding]>,
+}
+
+impl Claim {
+    /// Its blocks, IPv4 first and lowest first.
+    pub fn blocks(&self) -> impl Iterator<Item = Block> {
+        self.holdings.iter().map(|holding| holding.block)
+    }
+
+    /// Its addresses.
+    pub fn addresses(&self) -> AddressSet {
+        self.blocks().collect()
+    }
+
+    /// The same claim with only the holdings that `keep` passes, unless there are none.
+    pub(crate) fn narrowed(&self, keep: impl Fn(&Holding) -> bool) -> Option<Self> {
+        let holdings: Vec<Holding> = self.holdings.iter().copied().filter(keep).collect();
+        (!holdings.is_empty()).then(|| self.with(holdings))
+    }
+
+    pub(crate) fn with(&self, mut holdings: Vec<Holding>) -> Self {
+        holdings.sort_unstable();
+        let (key, space, owner) = (self.key.clone(), self.space.clone(), self.owner.clone());
+        Self { key, space, owner, holdings: holdings.into() }
+    }
+
+    pub(crate) fn check(&self) -> Result<(), Error> {
+        self.key.check()?;
+        self.owner.check()?;
+        limits::check_name("the space", &self.space)?;
+        limits::check_count(&"blocks in a claim", self.holdings.len(), limits::CLAIM_BLOCKS)?;
+        let tidy =
+            self.holdings.is_sorted_by(|a, b| a.block < b.block && !a.block.overlaps(b.block));
+        if self.holdings.is_empty() || !tidy {
+            return Err(Error::Invalid(format!(
+                "the claim of {self} needs sorted, disjoint blocks"
+            )));
+        }
+        Ok(())
+    }
+}
+
+/// Its holder, as in `Node worker-1 (kubernetes/node-ipam)`.
+impl fmt::Display for Claim {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.owner.name.is_empty() {
+            write!(f, "{} ({})", self.key.uid, self.key.manager)
+        } else {
+            write!(f, "{} ({})", self.owner, self.key.manager)
+        }
+    }
+}
+
+/// A claim ordered by its key, so that an index costs a pointer and not a second key.
+#[derive(Clone, Debug)]
+pub(crate) struct ByKey(pub Arc<Claim>);
+
+impl Borrow<ClaimKey> for ByKey {
+    fn borrow(&self) -> &ClaimKey {
+        &self.0.key
+    }
+}
+
+impl Ord for ByKey {
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.0.key.cmp(&other.0.key)
+    }
+}
+
+impl PartialOrd for ByKey {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl PartialEq for ByKey {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.key == other.0.key
+    }
+}
+
+impl Eq for ByKey {}

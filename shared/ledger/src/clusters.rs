@@ -1,0 +1,93 @@
+//! One granter a cluster: a cluster's name and its `kube-system` UID are pinned to each other.
+
+use std::sync::Arc;
+
+use crate::{Change, Claim, Cluster, Ended, Error, Ledger, Name, Pool, Record, limits};
+
+/// The cluster that a manager belongs to: `kubernetes` for `kubernetes/node-ipam`.
+pub fn cluster_of(manager: &str) -> Option<&str> {
+    manager.rsplit_once('/').map(|(cluster, _)| cluster)
+}
+
+impl Ledger {
+    /// The pins, by name.
+    pub fn clusters(&self) -> impl Iterator<Item = Cluster> {
+        self.clusters.iter().map(|(name, uid)| Cluster { name: name.clone(), uid: uid.clone() })
+    }
+
+    /// Whether `manager` belongs to a pinned cluster.
+    pub fn is_pinned(&self, manager: &str) -> bool {
+        cluster_of(manager).is_some_and(|name| self.clusters.contains_key(name))
+    }
+
+    /// Pins a cluster on first sight. Afterwards its name and its UID are only taken together.
+    pub fn pin(&mut self, offered: Cluster) -> Result<(), Error> {
+        Record::Cluster(offered.clone()).check()?;
+        let known = self.clusters().find(|it| it.name == offered.name || it.uid == offered.uid);
+        match known {
+            Some(pinned) if pinned == offered => {}
+            Some(pinned) => {
+                return Err(Error::WrongCluster { pinned: pinned.into(), offered: offered.into() });
+            }
+            None => self.write(Change::Put(Record::Cluster(offered))),
+        }
+        Ok(())
+    }
+
+    /// Moves a pin, and returns the one that it replaces. A known name with a new UID is a rebuilt
+    /// cluster. A known UID with a new name is a renamed one, whose pools and claims move with it.
+    /// An empty UID removes the pin.
+    pub fn rebind(&mut self, cluster: Cluster) -> Result<Option<Cluster>, Error> {
+        limits::check_name("the cluster's name", &cluster.name)?;
+        limits::check_text("the cluster's UID", &cluster.uid, limits::NAME_BYTES)?;
+        let by_name = self.clusters().find(|it| it.name == cluster.name);
+        let by_uid = self.clusters().find(|it| it.uid == cluster.uid);
+        match (&by_name, &by_uid) {
+            (Some(named), _) if *named == cluster => return Ok(by_name),
+            (Some(named), Some(other)) => {
+                return Err(Error::Invalid(format!(
+                    "that name is pinned to UID {} and that UID to the name {}; remove one pin first",
+                    named.uid, other.name
+                )));
+            }
+            (None, Some(old)) => self.rename(&old.name, &cluster.name)?,
+            (_, None) => {}
+        }
+        let old = by_name.or(by_uid);
+        if let Some(old) = old.clone() {
+            self.write(Change::Remove(Record::Cluster(old)));
+        }
+        if !cluster.uid.is_empty() {
+            self.write(Change::Put(Record::Cluster(cluster)));
+        }
+        Ok(old)
+    }
+
+    fn rename(&mut self, from: &str, to: &str) -> Result<(), Error> {
+        let mut moves = Vec::new();
+        for old in self.records() {
+            let mut new = old.clone();
+            let manager: &mut Name = match &mut new {
+                Record::Pool(pool) => &mut Arc::<Pool>::make_mut(pool).key.manager,
+                Record::Claim(claim) => &mut Arc::<Claim>::make_mut(claim).key.manager,
+                Record::Past(past) => match &mut Arc::make_mut(past).what {
+                    Ended::Claim { claim, .. } => &mut claim.key.manager,
+                    Ended::Pool(pool) => &mut Arc::make_mut(pool).key.manager,
+                },
+                Record::Origin(_) | Record::Cluster(_) => continue,
+            };
+            if cluster_of(manager) == Some(from) {
+                *manager = format!("{to}{}", &manager[from.len()..]).into();
+                new.check()?;
+                moves.push((old, new));
+            } else if cluster_of(manager) == Some(to) && !matches!(old, Record::Past(_)) {
+                return Err(Error::Invalid(format!("cluster {to} already has pools or claims")));
+            }
+        }
+        for (old, new) in moves {
+            self.write(Change::Remove(old));
+            self.write(Change::Put(new));
+        }
+        Ok(())
+    }
+}

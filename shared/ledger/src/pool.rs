@@ -1,0 +1,107 @@
+//! Pools: where a manager draws from, or what nobody may draw from.
+
+use std::{fmt, time::Duration};
+
+use crate::{AddressSet, Error, Name, Range, Time, limits};
+
+/// How long released space rests unless its pool says otherwise.
+pub const DEFAULT_REUSE_DELAY: Duration = Duration::from_secs(600);
+
+const MAX_REUSE_DELAY: Duration = Duration::from_secs(365 * 24 * 3600);
+
+/// What identifies a pool.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct PoolKey {
+    /// The space that it is in.
+    pub space: Name,
+    /// The client that owns it.
+    pub manager: Name,
+    /// Its name, unique for that manager in that space.
+    pub name: Name,
+}
+
+impl PoolKey {
+    /// A key from its three parts.
+    pub fn new(space: impl Into<Name>, manager: impl Into<Name>, name: impl Into<Name>) -> Self {
+        Self { space: space.into(), manager: manager.into(), name: name.into() }
+    }
+}
+
+/// `cluster-cidr (kubernetes/node-ipam)`.
+impl fmt::Display for PoolKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} ({})", self.name, self.manager)
+    }
+}
+
+/// Named ranges in a space, less exclusions.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Pool {
+    /// Its identity.
+    pub key: PoolKey,
+    /// Of either family. They may overlap.
+    pub ranges: Vec<Range>,
+    /// What is left out. They may reach beyond the ranges.
+    pub exclusions: Vec<Range>,
+    /// A reserved pool hands out nothing and keeps every other pool out of its ranges.
+    pub reserved: bool,
+    /// How long released space rests.
+    pub reuse_delay: Duration,
+    /// A note for people.
+    pub description: String,
+    /// When it took this form. The ledger sets it.
+    pub since: Time,
+}
+
+impl Pool {
+    /// A pool to draw from, with the default reuse delay.
+    pub fn drawing(key: PoolKey, ranges: impl IntoIterator<Item = impl Into<Range>>) -> Self {
+        Self {
+            key,
+            ranges: ranges.into_iter().map(Into::into).collect(),
+            exclusions: Vec::new(),
+            reserved: false,
+            reuse_delay: DEFAULT_REUSE_DELAY,
+            description: String::new(),
+            since: Time::default(),
+        }
+    }
+
+    /// A reserved pool.
+    pub fn reserved(key: PoolKey, ranges: impl IntoIterator<Item = impl Into<Range>>) -> Self {
+        Self { reserved: true, reuse_delay: Duration::ZERO, ..Self::drawing(key, ranges) }
+    }
+
+    /// Its ranges, exclusions included.
+    pub fn extent(&self) -> AddressSet {
+        self.ranges.iter().copied().collect()
+    }
+
+    /// Its ranges less its exclusions.
+    pub fn addresses(&self) -> AddressSet {
+        self.extent().without(&self.exclusions.iter().copied().collect())
+    }
+
+    /// Whether the two differ in nothing but `since`.
+    pub fn same_as(&self, other: &Self) -> bool {
+        *self == Self { since: self.since, ..other.clone() }
+    }
+
+    /// Refuses a pool that no ledger would take.
+    pub fn check(&self) -> Result<(), Error> {
+        let name = &self.key.name;
+        limits::check_name("the space", &self.key.space)?;
+        limits::check_name("the manager", &self.key.manager)?;
+        limits::check_name("the pool's name", name)?;
+        limits::check_text("the description", &self.description, limits::DESCRIPTION_BYTES)?;
+        limits::check_count(&"ranges in a pool", self.ranges.len(), limits::POOL_RANGES)?;
+        limits::check_count(&"exclusions in a pool", self.exclusions.len(), limits::POOL_RANGES)?;
+        if self.ranges.is_empty() {
+            return Err(Error::Invalid(format!("pool {name} needs at least one range")));
+        }
+        if self.reuse_delay > MAX_REUSE_DELAY {
+            return Err(Error::Invalid(format!("the reuse delay of pool {name} is over a year")));
+        }
+        Ok(())
+    }
+}

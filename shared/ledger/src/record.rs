@@ -1,0 +1,117 @@
+//! What a store keeps. A ledger is exactly its records, and every write is a list of changes to them.
+
+use std::sync::Arc;
+
+use crate::{Claim, Error, Name, Pool, Time, limits};
+
+/// Which ledger this is, and how far back it remembers.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Origin {
+    /// Chosen when the ledger was created, so that a client can tell that it was replaced.
+    pub id: Name,
+    /// History before this moment is unknown.
+    pub known_since: Time,
+}
+
+/// The pin between a cluster's name and its `kube-system` UID.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Cluster {
+    /// What the names of its managers start with.
+    pub name: Name,
+    /// The UID of its `kube-system` namespace.
+    pub uid: Name,
+}
+
+/// An entry of history: something that has ended.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Past {
+    /// Its place in history.
+    pub sequence: u64,
+    /// When it ended.
+    pub until: Time,
+    /// What ended.
+    pub what: Ended,
+}
+
+/// What an entry of history is about.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Ended {
+    /// A claim gave up blocks.
+    Claim {
+        /// The claim, with only those blocks.
+        claim: Claim,
+        /// Whether the whole claim went.
+        departed: bool,
+        /// When the blocks stop resting.
+        rests_until: Time,
+    },
+    /// A pool was edited or deleted; this is what it had been.
+    Pool(Arc<Pool>),
+}
+
+/// One unit of a ledger's state.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Record {
+    /// There is exactly one.
+    Origin(Origin),
+    /// A pin.
+    Cluster(Cluster),
+    /// A pool.
+    Pool(Arc<Pool>),
+    /// A claim.
+    Claim(Arc<Claim>),
+    /// An entry of history.
+    Past(Arc<Past>),
+}
+
+impl Record {
+    /// Bytes that are equal exactly when one record replaces the other. Stores keep them.
+    pub fn key(&self) -> Vec<u8> {
+        // Names hold no control character, so a NUL separates them.
+        let join = |parts: &[&str]| parts.join("\0").into_bytes();
+        match self {
+            Self::Origin(_) => b"o".to_vec(),
+            Self::Cluster(cluster) => join(&["k", &cluster.name]),
+            Self::Pool(pool) => join(&["p", &pool.key.space, &pool.key.manager, &pool.key.name]),
+            Self::Claim(it) => join(&["c", &it.key.manager, &it.key.uid, &it.key.purpose]),
+            Self::Past(past) => [&b"h"[..], &past.sequence.to_be_bytes()].concat(),
+        }
+    }
+
+    /// Refuses a record that no ledger would have written.
+    pub fn check(&self) -> Result<(), Error> {
+        match self {
+            Self::Origin(origin) => limits::check_name("the ledger's id", &origin.id),
+            Self::Cluster(cluster) => {
+                limits::check_name("the cluster's name", &cluster.name)?;
+                limits::check_name("the cluster's UID", &cluster.uid)
+            }
+            Self::Pool(pool) => pool.check(),
+            Self::Claim(claim) => claim.check(),
+            Self::Past(past) if past.sequence >= 1 << 63 => {
+                Err(Error::Invalid(format!("history has no entry {}", past.sequence)))
+            }
+            Self::Past(past) => match &past.what {
+                Ended::Claim { claim, .. } => claim.check(),
+                Ended::Pool(pool) => pool.check(),
+            },
+        }
+    }
+}
+
+/// One step from a ledger's state to the next.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Change {
+    /// Adds a record, or replaces the one with its key.
+    Put(Record),
+    /// Removes a record, given as it last was.
+    Remove(Record),
+}
+
+impl Change {
+    /// The record that it is about.
+    pub fn record(&self) -> &Record {
+        let (Self::Put(record) | Self::Remove(record)) = self;
+        record
+    }
+}
