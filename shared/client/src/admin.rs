@@ -1,0 +1,63 @@
+//! Calls about the ledger as a whole.
+
+use std::{sync::Arc, time::Duration};
+
+use cadastre_api::{chunks, v1};
+use cadastre_ledger::{Cluster, Record};
+
+use crate::{
+    Client, Config, Error, Header,
+    connection::{Doubt, Stub, rpc},
+    reads::read_all,
+};
+
+/// An import is one call however large the ledger is.
+const IMPORT_TIMEOUT: Duration = Duration::from_secs(600);
+
+/// A whole ledger at one revision.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Export {
+    /// The revision.
+    pub revision: u64,
+    /// Every record, history included.
+    pub records: Vec<Record>,
+}
+
+impl Client {
+    /// Fetches the whole ledger, or fails: it never returns a part.
+    pub async fn export(&self) -> Result<Export, Error> {
+        let mut stream = rpc!(self, Retry, export, v1::ExportRequest {})?;
+        let (mut export, mut total) = (Export::default(), None);
+        while let Some(message) = self.in_time(stream.message()).await? {
+            export.revision = message.header.unwrap_or_default().revision;
+            export.records.extend(read_all::<_, Record>(message.records)?);
+            total = Some(message.total);
+        }
+        if total != Some(export.records.len() as u64) {
+            return Err(Error::Unanswered("the export ended early".into()));
+        }
+        Ok(export)
+    }
+
+    /// Replaces the ledger. One that has claims or pools is overwritten only with `replace`.
+    pub async fn import(&self, export: &Export, replace: bool) -> Result<Header, Error> {
+        let (total, revision) = (export.records.len() as u64, export.revision);
+        let send = |mut stub: Stub| {
+            let records = export.records.clone().into_iter().map(|it| v1::Record::from(&it));
+            let message = move |records| v1::ImportRequest { records, total, revision, replace };
+            let messages: Vec<_> = chunks(records).map(message).collect();
+            async move { stub.import(futures::stream::iter(messages)).await }
+        };
+        let mut patient = self.clone();
+        patient.config =
+            Arc::new(Config { timeout: IMPORT_TIMEOUT, ..Config::clone(&self.config) });
+        Ok(patient.call(Doubt::Report, send).await?.header.unwrap_or_default())
+    }
+
+    /// Moves a cluster's pin, or removes it if the UID is empty. Returns the pin that was replaced.
+    pub async fn rebind(&self, cluster: &Cluster) -> Result<Option<Cluster>, Error> {
+        let reply =
+            rpc!(self, Report, rebind, v1::RebindRequest { cluster: Some(cluster.into()) })?;
+        Ok(reply.previous.map(Into::into))
+    }
+}

@@ -1,0 +1,168 @@
+//! Writes. Each takes any number of items and sends them in batches that the allocator accepts. If
+//! a later batch fails as a whole, the earlier ones stand; every write can be repeated.
+
+use std::sync::Arc;
+
+use cadastre_api::{Refusal, Release, chunks, v1};
+use cadastre_ledger::{Adoption, Allocation, Claim, Pool, PoolKey};
+
+use crate::{Client, Error, Header, Writer, connection::rpc};
+
+/// A claim as a write left it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Held {
+    /// All that it holds.
+    pub claim: Arc<Claim>,
+    /// Whether it is part of a conflict. A contested grant must not be put to use.
+    pub contested: bool,
+}
+
+/// The answer to a write.
+#[derive(Clone, Debug)]
+pub struct Results<T> {
+    /// The state after its last batch.
+    pub header: Header,
+    /// One for each item, in order.
+    pub items: Vec<Result<T, Refusal>>,
+}
+
+impl<T> Results<T> {
+    /// Every item's result, or the first refusal.
+    pub fn all(self) -> Result<Vec<T>, Error> {
+        Ok(self.items.into_iter().collect::<Result<_, _>>()?)
+    }
+
+    /// The result of a write of one item.
+    pub fn one(self) -> Result<T, Error> {
+        present(self.all()?.pop())
+    }
+}
+
+type Item<T> = Result<Result<T, Refusal>, Error>;
+
+fn present<T>(field: Option<T>) -> Result<T, Error> {
+    Ok(cadastre_api::required(field, "a result")?)
+}
+
+fn maybe_pool(result: v1::PoolResult) -> Item<Option<Pool>> {
+    let pool = result.pool.map(Pool::try_from).transpose()?;
+    Ok(result.error.map_or(Ok(pool), |error| Err(error.into())))
+}
+
+fn maybe_held(result: v1::ClaimResult) -> Item<Option<Held>> {
+    let claim = result.claim.map(Claim::try_from).transpose()?;
+    let held = claim.map(|claim| Held { claim: claim.into(), contested: result.contested });
+    Ok(result.error.map_or(Ok(held), |error| Err(error.into())))
+}
+
+fn surely<T>(item: Item<Option<T>>) -> Item<T> {
+    match item? {
+        Ok(value) => present(value).map(Ok),
+        Err(refusal) => Ok(Err(refusal)),
+    }
+}
+
+/// Sends each of `$batches` as `$request`, and reads every result with `$read`.
+macro_rules! write_batches {
+    ($client:expr, $method:ident, $batches:expr, |$batch:ident| $request:expr, $read:expr) => {{
+        let mut results = Results { header: Header::default(), items: Vec::new() };
+        let batches: Vec<Vec<_>> = $batches.collect();
+        for $batch in batches {
+            let sent = $batch.len();
+            let reply = rpc!($client, Report, $method, $request)?;
+            present((reply.results.len() == sent).then_some(()))?;
+            results.header = reply.header.unwrap_or_default();
+            for result in reply.results {
+                results.items.push($read(result)?);
+            }
+        }
+        Ok(results)
+    }};
+}
+
+impl Client {
+    /// Creates or edits pools, each on its own.
+    pub async fn put_pools(&self, writer: &Writer, pools: &[Pool]) -> Result<Results<Pool>, Error> {
+        self.send_pools(writer, chunks(pools.iter().map(Into::into)).collect(), false).await
+    }
+
+    /// Creates or edits pools, all or nothing.
+    pub async fn put_pools_atomically(
+        &self,
+        writer: &Writer,
+        pools: &[Pool],
+    ) -> Result<Results<Pool>, Error> {
+        self.send_pools(writer, vec![pools.iter().map(Into::into).collect()], true).await
+    }
+
+    async fn send_pools(
+        &self,
+        writer: &Writer,
+        batches: Vec<Vec<v1::Pool>>,
+        atomic: bool,
+    ) -> Result<Results<Pool>, Error> {
+        write_batches!(
+            self,
+            put_pools,
+            batches.into_iter(),
+            |pools| v1::PutPoolsRequest { writer: Some(writer.clone()), pools, atomic },
+            |result| surely(maybe_pool(result))
+        )
+    }
+
+    /// Deletes pools. Each result is the pool as it was, if there was one.
+    pub async fn delete_pools(
+        &self,
+        writer: &Writer,
+        pools: &[PoolKey],
+    ) -> Result<Results<Option<Pool>>, Error> {
+        write_batches!(
+            self,
+            delete_pools,
+            chunks(pools.iter().map(v1::PoolRef::from)),
+            |pools| v1::DeletePoolsRequest { writer: Some(writer.clone()), pools },
+            maybe_pool
+        )
+    }
+
+    /// Makes claims hold what is wanted. The manager is the writer's.
+    pub async fn allocate(
+        &self,
+        writer: &Writer,
+        items: &[Allocation],
+    ) -> Result<Results<Held>, Error> {
+        write_batches!(
+            self,
+            allocate,
+            chunks(items.iter().map(v1::Allocation::from)),
+            |items| v1::AllocateRequest { writer: Some(writer.clone()), items },
+            |result| surely(maybe_held(result))
+        )
+    }
+
+    /// Records that owners are using blocks. The manager is the writer's.
+    pub async fn adopt(&self, writer: &Writer, items: &[Adoption]) -> Result<Results<Held>, Error> {
+        write_batches!(
+            self,
+            adopt,
+            chunks(items.iter().map(v1::Adoption::from)),
+            |items| v1::AdoptRequest { writer: Some(writer.clone()), items },
+            |result| surely(maybe_held(result))
+        )
+    }
+
+    /// Frees claims, or blocks of them. Each result is what is left. The manager is the writer's.
+    pub async fn release(
+        &self,
+        writer: &Writer,
+        items: &[Release],
+    ) -> Result<Results<Option<Held>>, Error> {
+        write_batches!(
+            self,
+            release,
+            chunks(items.iter().map(v1::Release::from)),
+            |items| v1::ReleaseRequest { writer: Some(writer.clone()), items },
+            maybe_held
+        )
+    }
+}
