@@ -1,7 +1,9 @@
 //! The flags that all controllers take.
 
-use std::{path::PathBuf, time::Duration};
+use std::{path::PathBuf, str::FromStr, time::Duration};
 
+use cadastre_client::Replicas;
+use cadastre_ledger::{Block, parse_list};
 use cadastre_runtime::{flags, lease::LeaseFlags};
 
 /// Whether a controller acts.
@@ -15,12 +17,24 @@ pub enum Mode {
 }
 
 /// Flatten these into a controller's own flags.
-#[derive(Clone, Debug, clap::Args)]
+#[derive(Clone, clap::Args)]
 #[command(about = None, long_about = None, next_help_heading = "Controller")]
 pub struct ControllerFlags {
     /// The cluster to serve [default: that of $KUBECONFIG or ~/.kube/config, else the one it runs in]
     #[arg(long, value_name = "FILE")]
     pub kubeconfig: Option<PathBuf>,
+
+    /// The allocator's replicas [default: http://127.0.0.1:7420, unless --namespace is given]
+    #[arg(long, value_name = "URL[,URL…]", value_parser = Replicas::parse)]
+    pub allocator: Option<Replicas>,
+
+    /// The allocator's namespace: without --allocator, it is found through its Lease there
+    #[arg(long, value_name = "NAME", value_parser = name)]
+    pub namespace: Option<String>,
+
+    /// A folder with ca.crt, tls.crt and tls.key, for mutual TLS with the allocator
+    #[arg(long, value_name = "DIR")]
+    pub tls_dir: Option<PathBuf>,
 
     /// Whether to act, or only to report [default: enforce]
     // Optional, so that a controller can choose another default.
@@ -54,5 +68,28 @@ fn name(text: &str) -> Result<String, String> {
         Ok(text.into())
     } else {
         Err("use 1 to 63 letters, digits, dashes, underscores and dots".into())
+    }
+}
+
+/// The value of a flag such as `--cluster-cidr`: one CIDR, or two of different families, the
+/// primary first. Blank text is none.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct DualStack(pub Vec<Block>);
+
+impl FromStr for DualStack {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let blocks: Vec<Block> = parse_list(text).map_err(|error| error.to_string())?;
+        match blocks[..] {
+            [first, second] if first.family() == second.family() => Err(format!(
+                "both CIDRs are {}; give one CIDR, or one of each family",
+                first.family()
+            )),
+            [_, _, _, ..] => {
+                Err(format!("that is {} CIDRs; give one CIDR, or one of each family", blocks.len()))
+            }
+            _ => Ok(Self(blocks)),
+        }
     }
 }

@@ -1,11 +1,12 @@
 //! Finding objects by something other than their name.
 
 use std::{
-    collections::{BTreeSet, HashMap},
+    collections::{BTreeMap, BTreeSet, HashMap},
     hash::Hash,
     sync::Arc,
 };
 
+use cadastre_ledger::Block;
 use parking_lot::RwLock;
 
 use crate::{Change, Key, Object};
@@ -49,6 +50,56 @@ impl<T, V: Eq + Hash> Index<T, V> {
     }
 }
 
+/// An [`Index`] of the blocks that objects carry, which also finds those that only overlap.
+pub struct BlockIndex<T> {
+    blocks_of: fn(&Object<T>) -> Vec<Block>,
+    keys: Arc<RwLock<BTreeMap<Block, Vec<Key>>>>,
+}
+
+impl<T> Clone for BlockIndex<T> {
+    fn clone(&self) -> Self {
+        Self { blocks_of: self.blocks_of, keys: self.keys.clone() }
+    }
+}
+
+impl<T> BlockIndex<T> {
+    /// An empty index.
+    pub fn new(blocks_of: fn(&Object<T>) -> Vec<Block>) -> Self {
+        Self { blocks_of, keys: Arc::default() }
+    }
+
+    /// Takes in one change.
+    pub fn update(&self, change: &Change<T>) {
+        let mut index = self.keys.write();
+        for block in change.old.into_iter().flat_map(self.blocks_of) {
+            let keys = index.entry(block).or_default();
+            keys.retain(|key| key != change.key);
+            if keys.is_empty() {
+                index.remove(&block);
+            }
+        }
+        for block in change.new.into_iter().flat_map(self.blocks_of) {
+            index.entry(block).or_insert_with(|| Vec::with_capacity(1)).push(change.key.clone());
+        }
+    }
+
+    /// The objects that carry any address of `blocks`, in order of key.
+    pub fn overlapping(&self, blocks: impl IntoIterator<Item = Block>) -> BTreeSet<Key> {
+        let index = self.keys.read();
+        let mut found = BTreeSet::new();
+        for block in blocks {
+            let around = (0..block.prefix_len())
+                .filter_map(|len| index.get(&Block::containing(block.first(), len)?));
+            let within = index
+                .range(block..)
+                .take_while(|(other, _)| block.contains(**other))
+                .map(|(_, keys)| keys);
+            found.extend(around.chain(within).flatten().cloned());
+        }
+        found
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -67,5 +118,28 @@ mod tests {
         index.update(&Change { key: &b, old: Some(&first), new: None });
         assert_eq!([1, 2, 3].map(|value| index.get(&value)), [vec![], vec![a.clone()], vec![a]]);
         assert_eq!(index.keys.read().len(), 2);
+    }
+
+    #[test]
+    fn a_block_index_finds_wider_equal_and_narrower_blocks() {
+        let index = BlockIndex::new(|object: &Object<Block>| vec![object.body.clone().unwrap()]);
+        let object = |cidr: &str| Object { meta: Meta::default(), body: Ok(cidr.parse().unwrap()) };
+        for cidr in
+            ["10.0.0.0/8", "10.1.0.0/24", "10.1.1.0/24", "10.1.1.128/25", "10.1.2.0/24", "::/0"]
+        {
+            index.update(&Change { key: &Key::cluster(cidr), old: None, new: Some(&object(cidr)) });
+        }
+        let found = || {
+            Vec::from_iter(
+                index.overlapping(object("10.1.1.0/24").body).into_iter().map(|key| key.name),
+            )
+        };
+        assert_eq!(found(), ["10.0.0.0/8", "10.1.1.0/24", "10.1.1.128/25"]);
+        index.update(&Change {
+            key: &Key::cluster("10.0.0.0/8"),
+            old: Some(&object("10.0.0.0/8")),
+            new: None,
+        });
+        assert_eq!(found(), ["10.1.1.0/24", "10.1.1.128/25"]);
     }
 }

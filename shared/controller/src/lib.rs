@@ -16,13 +16,14 @@ mod index;
 mod object;
 mod queue;
 mod resource;
+mod session;
 mod term;
 mod watch;
 
 pub use events::Events;
 pub use findings::{Finding, Findings};
-pub use flags::{ControllerFlags, Mode};
-pub use index::Index;
+pub use flags::{ControllerFlags, DualStack, Mode};
+pub use index::{BlockIndex, Index};
 pub use object::{Key, Lean, Meta, Object};
 pub use queue::{Next, Queue};
 pub use resource::{ApiError, Resource};

@@ -191,6 +191,7 @@ impl<T: Lean> Resource<T> {
 
     /// Applies a JSON merge patch to exactly the version that was read; to any other it is a conflict.
     pub async fn patch_version(&self, read: &Meta, mut patch: Value) -> Result<Meta, ApiError> {
+        patch["metadata"]["uid"] = read.uid.as_str().into();
         patch["metadata"]["resourceVersion"] = read.resource_version.as_str().into();
         self.patch(&read.key(), None, &Patch::Merge(patch)).await
     }

@@ -7,6 +7,7 @@ use std::{
 };
 
 use anyhow::{anyhow, bail};
+use cadastre_client::{Identity, Registrar, Superseded};
 use cadastre_runtime::{
     Condition, Service, jitter, kubernetes,
     lease::{Election, Leadership},
@@ -19,7 +20,7 @@ use prometheus::IntCounterVec;
 use tokio::{sync::mpsc, time::sleep};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use crate::{ApiError, ControllerFlags, Events, Mode};
+use crate::{ApiError, ControllerFlags, Events, Mode, session};
 
 /// Leases live here under fixed names, so that two installs in one cluster cannot both lead.
 const SYSTEM_NAMESPACE: &str = "kube-system";
@@ -37,6 +38,7 @@ struct Process {
     service: Service,
     flags: ControllerFlags,
     kube: Client,
+    allocator: cadastre_client::Client,
     cluster_uid: String,
     events: Events,
     ready: Condition,
@@ -46,6 +48,7 @@ struct Process {
 #[derive(Clone)]
 pub struct Term {
     process: Arc<Process>,
+    ledger: Registrar,
     holds_lease: Arc<dyn Fn() -> bool + Send + Sync>,
     over: CancellationToken,
     tasks: TaskTracker,
@@ -55,6 +58,7 @@ pub struct Term {
 pub(crate) enum Ending {
     Stopping,
     LeaseLost,
+    Superseded,
     Failed(anyhow::Error),
 }
 
@@ -89,6 +93,12 @@ pub async fn run(
             Ending::Stopping => return Ok(()),
             Ending::Failed(error) => return Err(error),
             Ending::LeaseLost => tracing::warn!("stopped work; standing for election again"),
+            Ending::Superseded if election.is_none() => return Err(Superseded.into()),
+            Ending::Superseded => {
+                tracing::warn!("{Superseded}; standing for election again");
+                // Lets a standby win, and keeps two rivals from superseding each other hotly.
+                service.until_stopped(sleep(process.flags.lease.retry_period)).await;
+            }
         }
     }
 }
@@ -100,7 +110,13 @@ async fn serve(
 ) -> Ending {
     let (endings, mut ended) = mpsc::unbounded_channel();
     let checker = leadership.map(Leadership::checker);
+    let identity = Identity {
+        manager: format!("{}/{}", process.flags.cluster_name, process.service.name()).into(),
+        cluster_uid: process.cluster_uid.as_str().into(),
+        observe: process.flags.mode == Some(Mode::Observe),
+    };
     let term = Term {
+        ledger: Registrar::new(process.allocator.clone(), identity),
         process,
         holds_lease: Arc::new(move || checker.as_ref().is_none_or(|is_held| is_held())),
         over: CancellationToken::new(),
@@ -131,6 +147,7 @@ impl Process {
         let ready = service.health().condition("the first full pass");
         let _connecting = service.health().condition("the Kubernetes API");
         let kube = kubernetes::client(service.name(), flags.kubeconfig.as_deref()).await?;
+        let allocator = session::client(&flags, &kube)?;
         let namespaces = Api::<Namespace>::all(kube.clone());
         let read = || namespaces.get(SYSTEM_NAMESPACE).map(|answer| answer.map_err(ApiError::from));
         let Some(cluster_uid) = retry("read the namespace kube-system", read).await.metadata.uid
@@ -138,7 +155,7 @@ impl Process {
             bail!("the namespace kube-system has no UID");
         };
         let events = Events::start(&service, kube.clone(), flags.mode.unwrap_or_default());
-        Ok(Self { service, flags, kube, cluster_uid, events, ready })
+        Ok(Self { service, flags, kube, allocator, cluster_uid, events, ready })
     }
 
     fn election(&self) -> anyhow::Result<Election> {
@@ -178,9 +195,10 @@ impl Term {
         &self.process.kube
     }
 
-    /// This controller's name in the ledger, such as `kubernetes/node-ipam`.
-    pub fn manager(&self) -> String {
-        format!("{}/{}", self.flags().cluster_name, self.service().name())
+    /// The ledger, as the manager `<cluster name>/<service>`. Reads need no session; writes fail at
+    /// once until [`Term::open_session`] has opened one.
+    pub fn ledger(&self) -> &Registrar {
+        &self.ledger
     }
 
     /// The UID of the `kube-system` namespace, which stands for the cluster.
