@@ -1,0 +1,177 @@
+//! Carrying out a plan, in the ledger and on the Node.
+
+use std::time::Duration;
+
+use cadastre_client::{Error as LedgerError, Reason};
+use cadastre_controller::{ApiError, Finding, Meta, Next};
+use cadastre_ledger::{Allocation, Block, Want};
+use futures::future::try_join_all;
+use serde_json::json;
+
+use crate::{
+    controller::{Controller, POOL, PURPOSE},
+    metrics::METRICS,
+    node::blocks_of,
+    plan::{Step, pool, publishable, reason},
+};
+
+/// Set only to give a Node a new resourceVersion, and removed by the next grant.
+const WITHDRAWN: &str = "cadastre.dev/withdrawn-at-version";
+/// Our own releases wake waiting Nodes at once. This catches room that others make in the ledger.
+const FULL_POOL_POLL: Duration = Duration::from_secs(15);
+
+/// Why a step failed.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Ledger(#[from] LedgerError),
+    #[error("cannot write to the Node: {0}")]
+    Node(#[from] ApiError),
+    #[error(
+        "the API server dropped the annotation {WITHDRAWN}, so the grant cannot be withdrawn safely"
+    )]
+    NotFenced,
+}
+
+/// How a turn ended.
+pub struct Outcome {
+    pub next: anyhow::Result<Next>,
+    /// Why the Node is still waiting.
+    pub finding: Option<Finding>,
+}
+
+impl From<Error> for Outcome {
+    fn from(error: Error) -> Self {
+        let found = |reason| Some(Finding::new(reason, error.to_string()));
+        let (finding, next) = match &error {
+            // The next session queues everything.
+            Error::Ledger(LedgerError::NoSession) => (None, Ok(Next::Done)),
+            Error::Ledger(refused) if refused.reason() == Some(Reason::PoolExhausted) => {
+                (found(reason::NOT_AVAILABLE), Ok(Next::After(FULL_POOL_POLL)))
+            }
+            // The Node has changed since it was read, and the store is about to show how.
+            Error::Node(raced) if raced.is_conflict() || raced.is_not_found() => {
+                (None, Ok(Next::Retry))
+            }
+            _ => (found(reason::ASSIGNMENT_FAILED), Err(error.into())),
+        };
+        Self { next, finding }
+    }
+}
+
+impl Controller {
+    /// Takes the steps in order, up to the first that fails.
+    pub async fn apply(&self, steps: Vec<Step>) -> Outcome {
+        let mut next = Next::Done;
+        for step in steps {
+            match self.take(step).await {
+                Ok(asked) => next = asked,
+                Err(error) => return error.into(),
+            }
+        }
+        Outcome { next: Ok(next), finding: None }
+    }
+
+    async fn take(&self, step: Step) -> Result<Next, Error> {
+        match step {
+            Step::Release { claim, blocks } => {
+                self.term.ledger().release(claim, blocks).await?;
+                self.wake_waiting();
+            }
+            Step::Adopt { node, blocks } => {
+                drop(self.term.ledger().adopt(self.nodes.adoption(&node, PURPOSE, blocks)).await?)
+            }
+            Step::Withdraw { node } => return self.withdraw(&node).await,
+            Step::Grant { node, wants } => return self.grant(&node, wants).await,
+            Step::WouldGrant { node, wants } => {
+                let wants: Vec<_> = wants.iter().map(Want::to_string).collect();
+                tracing::info!(node = node.name, "would grant {}", wants.join(" and "));
+            }
+            Step::Wait(delay) => return Ok(Next::After(delay)),
+        }
+        Ok(Next::Done)
+    }
+
+    /// Claims, then publishes. The claim is confirmed after the Node was read, every time, and the
+    /// write is conditional on that read: [`Self::withdraw`] depends on both.
+    async fn grant(&self, node: &Meta, wants: Vec<Want>) -> Result<Next, Error> {
+        self.catch_up().await?;
+        let allocation = Allocation {
+            key: self.term.claim_key(node, PURPOSE),
+            space: self.term.flags().space.as_str().into(),
+            owner: self.nodes.owner(&node.key()),
+            pools: vec![POOL.into()],
+            wants,
+        };
+        let held = self.term.ledger().allocate(allocation).await?;
+
+        // The watches have moved on while the ledger was deciding.
+        if let Some(pause) = self.seen.pause() {
+            return Ok(Next::After(pause));
+        }
+        let uncontested =
+            !held.contested && self.rivals(&node.key(), held.claim.blocks()).is_empty();
+        let Some(blocks) = publishable(&self.settings, &self.service_ranges(), &held.claim)
+            .filter(|_| uncontested)
+        else {
+            return self.withdraw(node).await;
+        };
+        let cidrs: Vec<String> = blocks.iter().map(Block::to_string).collect();
+        let patch = json!({
+            "metadata": {"annotations": {WITHDRAWN: null}},
+            "spec": {"podCIDR": cidrs.first(), "podCIDRs": cidrs},
+        });
+        self.nodes.patch_version(node, patch).await?;
+        METRICS.grants.inc();
+        tracing::info!(node = node.name, cidrs = cidrs.join(","), "granted pod CIDRs");
+        Ok(Next::Done)
+    }
+
+    /// Frees the claim of a waiting Node. A write of its blocks, by this process or an earlier one,
+    /// may still be on its way; but each is conditional on this version of the Node or an older one,
+    /// so none can land once the Node has a newer.
+    async fn withdraw(&self, node: &Meta) -> Result<Next, Error> {
+        let fence = json!({"metadata": {"annotations": {WITHDRAWN: node.resource_version}}});
+        if self.nodes.patch_version(node, fence).await?.resource_version == node.resource_version {
+            return Err(Error::NotFenced);
+        }
+        self.term.ledger().release(self.term.claim_key(node, PURPOSE), vec![]).await?;
+        let note = "the blocks claimed for this Node are now in use, reserved or outside the settings; it will get others";
+        self.term.events().warn(&self.nodes.reference(node), reason::WITHDRAWN, note);
+        self.wake_waiting();
+        Ok(Next::Retry)
+    }
+
+    /// Tells the ledger of every Service range and pod CIDR that the watches have seen and it has not.
+    /// Usually there is none, and this makes no call.
+    pub async fn catch_up(&self) -> Result<(), Error> {
+        let ledger = self.term.ledger();
+        let pool = pool(&self.settings, self.term.pool_key(POOL), &self.service_ranges());
+        if !ledger.pools().iter().any(|declared| declared.same_as(&pool)) {
+            if let Some((_, refusal)) = ledger.declare_pools(vec![pool]).await?.pop() {
+                return Err(LedgerError::from(refusal).into());
+            }
+            self.wake_waiting();
+        }
+
+        let mut unrecorded = Vec::new();
+        self.seen.unrecorded.lock().retain(|key| {
+            let node = self.seen.nodes.get(key).filter(|node| !self.is_recorded(node));
+            unrecorded.extend(node.clone());
+            node.is_some()
+        });
+        try_join_all(unrecorded.iter().map(async |node| {
+            let adopted =
+                ledger.adopt(self.nodes.adoption(&node.meta, PURPOSE, blocks_of(node))).await;
+            // This is outside that Node's turn, and it may have been deleted meanwhile.
+            adopted.map(|_| self.queue.add(node.meta.key()))
+        }))
+        .await?;
+        Ok(())
+    }
+
+    fn wake_waiting(&self) {
+        let waiting = self.seen.waiting.lock().clone();
+        self.queue.add_all(waiting);
+    }
+}

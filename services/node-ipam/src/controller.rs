@@ -1,0 +1,95 @@
+//! One term of node-ipam: what it starts, and one Node's turn.
+
+use std::sync::Arc;
+
+use cadastre_controller::{Findings, Key, Next, Queue, Resource, Term};
+use k8s_openapi::api::{core::v1 as core, networking::v1 as networking};
+
+use crate::{
+    apply::Outcome,
+    flags::Settings,
+    metrics::METRICS,
+    node::{Node, ServiceCidr},
+    observe::Seen,
+    plan::{plan, reason},
+};
+
+/// The name of the pool that `--cluster-cidr` becomes.
+pub const POOL: &str = "cluster-cidr";
+/// The purpose of a Node's claim.
+pub const PURPOSE: &str = "pod-cidr";
+/// As many as kube-controller-manager has. It bounds the PATCHes in flight and the size of a batch.
+const WORKERS: usize = 30;
+
+/// What [`crate::observe`] and [`crate::apply`] work with.
+pub struct Controller {
+    pub term: Term,
+    pub settings: Settings,
+    pub nodes: Resource<Node>,
+    pub service_cidrs: Resource<ServiceCidr>,
+    pub seen: Seen,
+    /// Keyed by name, so that Nodes that had the same name are dealt with together.
+    pub queue: Queue<Key>,
+    pub pool_queue: Queue<&'static str>,
+    findings: Findings,
+}
+
+/// Works until the term ends.
+pub async fn run(term: Term, settings: Settings) -> anyhow::Result<()> {
+    let this = Arc::new(Controller {
+        term: term.clone(),
+        settings,
+        nodes: Resource::of::<core::Node>(&term),
+        service_cidrs: Resource::of::<networking::ServiceCIDR>(&term).optional(),
+        seen: Seen::default(),
+        queue: Queue::new("node-ipam"),
+        pool_queue: Queue::new("node-ipam-pool"),
+        findings: Findings::new(&term, reason::LASTING),
+    });
+
+    let it = this.clone();
+    this.nodes.watch(&this.seen.nodes, move |change| it.node_changed(change));
+    let it = this.clone();
+    this.service_cidrs
+        .watch(&this.seen.service_cidrs, move |change| it.service_cidr_changed(change));
+    tokio::join!(this.seen.nodes.synced(), this.seen.service_cidrs.synced());
+
+    let (it, opened) = (this.clone(), this.clone());
+    term.open_session(move || it.clone().census(), move || opened.queue_everything());
+    let it = this.clone();
+    term.sweep(move || it.clone().sweep());
+    let it = this.clone();
+    term.ready_after(async move {
+        tokio::join!(it.term.first_session(), it.queue.first_pass());
+    });
+    METRICS.follow(Arc::downgrade(&this), term.service());
+
+    tokio::select! {
+        never = this.queue.run(WORKERS, |key| this.clone().reconcile(key)) => match never {},
+        never = this.pool_queue.run(1, |_| this.clone().reconcile_pool()) => match never {},
+    }
+}
+
+impl Controller {
+    fn queue_everything(&self) {
+        self.pool_queue.add(POOL);
+        self.queue.add_all(self.term.ledger().claims().iter().map(|claim| Key::from(&claim.owner)));
+        self.queue.add_all(self.seen.nodes.keys());
+    }
+
+    async fn reconcile(self: Arc<Self>, key: Key) -> anyhow::Result<Next> {
+        let situation = self.observe(&key).await?;
+        let mut plan = plan(&self.settings, &situation);
+        let Outcome { next, finding } = self.apply(plan.steps).await;
+        plan.findings.extend(finding);
+        match &situation.node {
+            Some(node) => self.findings.set(self.nodes.reference(&node.meta), plan.findings),
+            None => self.findings.clear(&key),
+        }
+        next
+    }
+
+    async fn reconcile_pool(self: Arc<Self>) -> anyhow::Result<Next> {
+        self.catch_up().await.map(|()| Next::Done).or_else(|error| Outcome::from(error).next)
+    }
+}

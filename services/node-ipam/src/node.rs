@@ -1,0 +1,130 @@
+//! All that node-ipam keeps of a Node and of a ServiceCIDR.
+
+use cadastre_controller::Object;
+use cadastre_ledger::{AddressError, Block, Name};
+use serde::{Deserialize, de::IgnoredAny};
+
+/// A Node.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(try_from = "WireNode")]
+pub struct Node {
+    /// Its pod CIDRs, in its own order. Once set, they never change.
+    pub blocks: Vec<Block>,
+    /// Those of them that it spells in another way than the usual, as it spells them.
+    pub odd_spellings: Vec<(String, Block)>,
+    /// Who wrote them, if managedFields says.
+    pub writer: Option<Name>,
+}
+
+/// A ServiceCIDR.
+#[derive(Debug, PartialEq, Deserialize)]
+#[serde(try_from = "WireServiceCidr")]
+pub struct ServiceCidr(pub Vec<Block>);
+
+/// The pod CIDRs that a Node is known to carry.
+pub fn blocks_of(node: &Object<Node>) -> Vec<Block> {
+    node.body.as_ref().map(|body| body.blocks.clone()).unwrap_or_default()
+}
+
+/// Whether a Node is known to carry no pod CIDR.
+pub fn is_blank(node: &Object<Node>) -> bool {
+    node.body.as_ref().is_ok_and(|body| body.blocks.is_empty())
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct WireNode {
+    metadata: WireMetadata,
+    spec: WireNodeSpec,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct WireMetadata {
+    managed_fields: Vec<ManagedFields>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ManagedFields {
+    manager: String,
+    fields_v1: ManagedRoot,
+}
+
+#[derive(Default, Deserialize)]
+struct ManagedRoot {
+    #[serde(default, rename = "f:spec")]
+    spec: ManagedSpec,
+}
+
+#[derive(Default, Deserialize)]
+struct ManagedSpec {
+    #[serde(rename = "f:podCIDR")]
+    pod_cidr: Option<IgnoredAny>,
+    #[serde(rename = "f:podCIDRs")]
+    pod_cidrs: Option<IgnoredAny>,
+}
+
+/// The API server fills `podCIDRs` from `podCIDR`, so the list says it all.
+#[derive(Default, Deserialize)]
+struct WireNodeSpec {
+    #[serde(default, rename = "podCIDRs")]
+    pod_cidrs: Vec<String>,
+}
+
+#[derive(Deserialize)]
+struct WireServiceCidr {
+    spec: WireServiceCidrSpec,
+}
+
+#[derive(Deserialize)]
+struct WireServiceCidrSpec {
+    cidrs: Vec<String>,
+}
+
+impl TryFrom<WireNode> for Node {
+    type Error = AddressError;
+
+    fn try_from(wire: WireNode) -> Result<Self, AddressError> {
+        let blocks = parse(&wire.spec.pod_cidrs)?;
+        let spellings = wire.spec.pod_cidrs.into_iter().zip(blocks.iter().copied());
+        let odd_spellings = spellings.filter(|(text, block)| *text != block.to_string()).collect();
+        let writer = wire.metadata.managed_fields.into_iter().find_map(|fields| {
+            let spec = fields.fields_v1.spec;
+            spec.pod_cidr.or(spec.pod_cidrs).map(|_| fields.manager.into())
+        });
+        Ok(Self { blocks, odd_spellings, writer })
+    }
+}
+
+impl TryFrom<WireServiceCidr> for ServiceCidr {
+    type Error = AddressError;
+
+    fn try_from(wire: WireServiceCidr) -> Result<Self, AddressError> {
+        parse(&wire.spec.cidrs).map(Self)
+    }
+}
+
+fn parse(cidrs: &[String]) -> Result<Vec<Block>, AddressError> {
+    cidrs.iter().map(|cidr| Block::from_kubernetes(cidr)).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn the_writer_is_the_manager_of_the_pod_cidr_fields() {
+        let node: Node = serde_json::from_value(json!({
+            "metadata": {"managedFields": [
+                {"manager": "kubelet", "fieldsV1": {"f:spec": {"f:providerID": {}}, "f:status": {}}},
+                {"manager": "kube-controller-manager", "fieldsV1": {"f:spec": {"f:podCIDRs": {".": {}}}}},
+            ]},
+            "spec": {"podCIDRs": ["10.1.2.0/24"]},
+        }))
+        .unwrap();
+        assert_eq!(node.writer.as_deref(), Some("kube-controller-manager"));
+    }
+}

@@ -1,0 +1,224 @@
+//! Watching Nodes and ServiceCIDRs, and gathering what is known about one Node.
+
+use std::{
+    collections::{BTreeSet, HashSet},
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use cadastre_client::Census;
+use cadastre_controller::{BlockIndex, Change, Key, Mode, Object, Store};
+use cadastre_ledger::{Block, Claim};
+use parking_lot::Mutex;
+
+use crate::{
+    controller::{Controller, POOL, PURPOSE},
+    metrics::METRICS,
+    node::{Node, ServiceCidr, blocks_of, is_blank},
+    plan::{Situation, pool, reason},
+};
+
+/// Our own name in managedFields, which the API server takes from the user agent.
+const OWN_NAME: &str = "cadastre-node-ipam";
+
+/// What the watches have shown.
+pub struct Seen {
+    pub nodes: Store<Node>,
+    pub service_cidrs: Store<ServiceCidr>,
+    by_block: BlockIndex<Node>,
+    /// Nodes that have no pod CIDRs.
+    pub waiting: Mutex<BTreeSet<Key>>,
+    /// Nodes whose pod CIDRs the ledger may not know yet. Nothing is granted while there are any.
+    pub unrecorded: Mutex<BTreeSet<Key>>,
+    /// Nodes about which a sweep found that the store may be wrong.
+    doubted: Mutex<HashSet<Key>>,
+    paused_until: Mutex<Option<Instant>>,
+}
+
+impl Default for Seen {
+    fn default() -> Self {
+        Self {
+            nodes: Store::default(),
+            service_cidrs: Store::default(),
+            by_block: BlockIndex::new(blocks_of),
+            waiting: Mutex::default(),
+            unrecorded: Mutex::default(),
+            doubted: Mutex::default(),
+            paused_until: Mutex::default(),
+        }
+    }
+}
+
+impl Seen {
+    /// How much longer grants are paused for a second granter.
+    pub fn pause(&self) -> Option<Duration> {
+        self.paused_until.lock().and_then(|until| until.checked_duration_since(Instant::now()))
+    }
+}
+
+impl Controller {
+    pub fn node_changed(&self, change: Change<Node>) {
+        let (key, seen) = (change.key, &self.seen);
+        seen.by_block.update(&change);
+        if change.new.is_some_and(|node| is_blank(node) && !node.meta.is_terminating()) {
+            seen.waiting.lock().insert(key.clone());
+        } else {
+            seen.waiting.lock().remove(key);
+        }
+        if change.new.is_some_and(|node| !self.is_recorded(node)) {
+            seen.unrecorded.lock().insert(key.clone());
+        }
+        if let (Some(old), Some(new)) = (change.old, change.new)
+            && old.meta.uid == new.meta.uid
+            && is_blank(old)
+        {
+            self.notice_second_granter(new);
+        }
+        self.queue.add(key.clone());
+        // A duplicate begins and ends for both Nodes.
+        self.queue.add_all(
+            seen.by_block.overlapping(change.bodies().flat_map(|node| node.blocks.iter().copied())),
+        );
+    }
+
+    pub fn service_cidr_changed(&self, change: Change<ServiceCidr>) {
+        if let Some(Object { body: Err(error), .. }) = change.new {
+            tracing::warn!(name = %change.key, error, "cannot read a ServiceCIDR, so cannot keep pod CIDRs out of it");
+        }
+        self.pool_queue.add(POOL);
+        self.queue.add_all(
+            self.seen.by_block.overlapping(change.bodies().flat_map(|cidr| cidr.0.iter().copied())),
+        );
+    }
+
+    /// `node` was waiting a moment ago.
+    fn notice_second_granter(&self, node: &Object<Node>) {
+        let Some(body) = node.body.as_ref().ok().filter(|body| !body.blocks.is_empty()) else {
+            return;
+        };
+        let writer = match body.writer.as_deref() {
+            Some(OWN_NAME) => return,
+            Some(writer) => writer,
+            // Not every Node has managedFields; then only our claim tells our write from another's.
+            None if self.is_recorded(node) => return,
+            None => "unknown",
+        };
+        METRICS.second_granter.with_label_values(&[writer]).inc();
+        if self.term.mode() == Mode::Enforce {
+            let pause = self.settings.second_granter_pause;
+            *self.seen.paused_until.lock() = Some(Instant::now() + pause);
+            let note = format!(
+                "another program ({writer}) gave this Node its pod CIDRs, so node-ipam grants none for {pause:?}; \
+                 two granters can make duplicates, so turn the other off (for kube-controller-manager, \
+                 --allocate-node-cidrs=false)"
+            );
+            self.term.events().warn(
+                &self.nodes.reference(&node.meta),
+                reason::SECOND_GRANTER,
+                &note,
+            );
+        }
+    }
+
+    /// Whether the Node's claim covers all that it carries.
+    pub fn is_recorded(&self, node: &Object<Node>) -> bool {
+        let claimed = self
+            .term
+            .ledger()
+            .claim(&self.term.claim_key(&node.meta, PURPOSE))
+            .map(|claim| claim.addresses())
+            .unwrap_or_default();
+        blocks_of(node).into_iter().all(|block| claimed.contains(block))
+    }
+
+    /// Every Service range, from the flag and from ServiceCIDRs.
+    pub fn service_ranges(&self) -> Vec<Block> {
+        self.service_ranges_with(self.seen.service_cidrs.all().iter().map(Arc::as_ref))
+    }
+
+    fn service_ranges_with<'a>(
+        &self,
+        objects: impl Iterator<Item = &'a Object<ServiceCidr>>,
+    ) -> Vec<Block> {
+        let from_objects =
+            objects.flat_map(|object| &object.body).flat_map(|cidr| cidr.0.iter().copied());
+        let ranges: BTreeSet<Block> =
+            from_objects.chain(self.settings.service_ranges.iter().copied()).collect();
+        ranges.into_iter().collect()
+    }
+
+    /// The pool and all that Nodes carry, from consistent lists: what a new session starts from.
+    pub async fn census(self: Arc<Self>) -> anyhow::Result<Census> {
+        let (nodes, service_cidrs) =
+            tokio::try_join!(self.nodes.list(), self.service_cidrs.list())?;
+        let pool = pool(
+            &self.settings,
+            self.term.pool_key(POOL),
+            &self.service_ranges_with(service_cidrs.iter()),
+        );
+        let adoptions =
+            nodes.iter().map(|node| self.nodes.adoption(&node.meta, PURPOSE, blocks_of(node)));
+        Ok(Census {
+            pools: vec![pool],
+            in_use: adoptions.filter(|adoption| !adoption.blocks.is_empty()).collect(),
+        })
+    }
+
+    /// Gathers what is known about one Node name. It asks the API server only if a claim may have
+    /// outlived its Node, since only a live read proves that.
+    pub async fn observe(&self, key: &Key) -> anyhow::Result<Situation> {
+        let claims = self.term.ledger().claims_of(&self.nodes.owner(key));
+        let mut node = self.seen.nodes.get(key);
+        let is_of = |node: &Option<Arc<Object<Node>>>, claim: &Claim| {
+            node.as_ref().is_some_and(|node| node.meta.uid == claim.key.uid)
+        };
+        let doubted = self.seen.doubted.lock().contains(key);
+        if doubted || !claims.iter().all(|claim| is_of(&node, claim)) {
+            node = self.nodes.get(key).await?.map(Arc::new);
+            self.seen.doubted.lock().remove(key);
+        }
+        let blocks = match node.as_deref() {
+            Some(node) if !is_blank(node) => blocks_of(node),
+            _ => claims
+                .iter()
+                .filter(|claim| is_of(&node, claim))
+                .flat_map(|claim| claim.blocks())
+                .collect(),
+        };
+        Ok(Situation {
+            rivals: self.rivals(key, blocks),
+            node,
+            claims,
+            service_ranges: self.service_ranges(),
+            pause: self.seen.pause(),
+            mode: self.term.mode(),
+        })
+    }
+
+    /// The Nodes other than `key` that carry any address of `blocks`.
+    pub fn rivals(
+        &self,
+        key: &Key,
+        blocks: impl IntoIterator<Item = Block>,
+    ) -> Vec<Arc<Object<Node>>> {
+        let others =
+            self.seen.by_block.overlapping(blocks).into_iter().filter(|other| other != key);
+        others.filter_map(|other| self.seen.nodes.get(&other)).collect()
+    }
+
+    /// Queues the Nodes on which the ledger and a new list disagree.
+    pub async fn sweep(self: Arc<Self>) -> anyhow::Result<()> {
+        let claims = self.term.ledger().claims();
+        let nodes = self.nodes.list().await?;
+        let alive: HashSet<&str> = nodes.iter().map(|node| node.meta.uid.as_str()).collect();
+        let orphaned = claims.iter().filter(|claim| !alive.contains(claim.key.uid.as_str()));
+        let unsettled = nodes.iter().filter(|node| is_blank(node) || !self.is_recorded(node));
+        let keys: Vec<Key> = orphaned
+            .map(|claim| Key::from(&claim.owner))
+            .chain(unsettled.map(|node| node.meta.key()))
+            .collect();
+        self.seen.doubted.lock().extend(keys.iter().cloned());
+        self.queue.add_all(keys);
+        Ok(())
+    }
+}
