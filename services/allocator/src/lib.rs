@@ -1,0 +1,57 @@
+//! The allocator: the one writer of the ledger, behind a gRPC API.
+
+mod access;
+mod flags;
+mod grpc;
+mod keeper;
+mod metrics;
+mod reserved;
+pub mod store;
+mod tls;
+
+use anyhow::Context;
+use cadastre_runtime::{Service, kubernetes, lease::Election};
+use tokio::net::TcpListener;
+
+pub use self::flags::Flags;
+use self::{
+    flags::StoreKind,
+    keeper::{Desk, Keeper, Settings},
+    store::{Embedded, Kubernetes},
+};
+
+/// Serves until the process is asked to stop.
+pub async fn run(flags: Flags, service: Service) -> anyhow::Result<()> {
+    let ready = service.health().condition("the ledger to be loaded");
+    flags.check()?;
+    let reserved = flags.reserved.as_deref().map(reserved::read).transpose()?.unwrap_or_default();
+    let settings = Settings { retention: flags.retention(), reserved };
+    let credentials = flags.tls_dir.clone().map(tls::Credentials::load).transpose()?;
+    let listener = TcpListener::bind(flags.listen)
+        .await
+        .with_context(|| format!("cannot listen on {}; choose another --listen", flags.listen))?;
+    let address = listener.local_addr()?;
+
+    let cluster = match flags.store {
+        StoreKind::Embedded => None,
+        StoreKind::Kubernetes => {
+            let client = kubernetes::client(service.name(), flags.kubeconfig.as_deref()).await?;
+            let published =
+                [(cadastre_api::LEASE_ADDRESS.into(), flags.advertised(address)?)].into();
+            let (namespace, lease) = (&flags.namespace, cadastre_api::LEASE);
+            let election =
+                Election::new(&service, client.clone(), namespace, lease, &flags.lease, published)?;
+            Some((Kubernetes::new(client, namespace), election))
+        }
+    };
+    let (desk, jobs) = Desk::new(settings, cluster.as_ref().map(|(_, election)| election.clone()));
+    let _gauges = metrics::export(&service, desk.clone(), credentials.clone());
+    tracing::info!(%address, tls = credentials.is_some(), "serving gRPC");
+    service.spawn_vital("the gRPC server", grpc::serve(desk.clone(), listener, credentials));
+
+    let keeper = Keeper { desk, jobs, ready, service };
+    match cluster {
+        None => keeper.run_alone(Embedded::new(&flags.data_dir)).await,
+        Some((store, election)) => keeper.run_elected(store, &election).await,
+    }
+}

@@ -24,6 +24,15 @@ pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descrip
 /// The name in the allocator's certificate, whatever address it is reached at.
 pub const SERVER_NAME: &str = "allocator.cadastre.dev";
 
+/// The Lease, in the allocator's namespace, that its leader holds.
+pub const LEASE: &str = "cadastre-allocator";
+
+/// The annotation on that Lease with the leader's `host:port`.
+pub const LEASE_ADDRESS: &str = "cadastre.dev/address";
+
+/// The manager of what admins reserve and allocate by hand.
+pub const ADMIN_MANAGER: &str = "admin";
+
 /// The sizes past which the allocator refuses a request.
 pub mod limits {
     /// Items in one write.

@@ -34,6 +34,11 @@ impl Refusal {
         Self { reason, message: message.into(), pools: vec![], holders: vec![], leader: None }
     }
 
+    /// Its reason, as in `POOL_EXHAUSTED`.
+    pub fn reason_name(&self) -> &'static str {
+        &self.reason.as_str_name()[PREFIX.len()..]
+    }
+
     /// The gRPC code that goes with its reason.
     pub fn code(&self) -> Code {
         use Reason::*;
@@ -85,7 +90,7 @@ impl From<Error> for Refusal {
 
 impl From<Refusal> for Status {
     fn from(refusal: Refusal) -> Self {
-        let (code, reason) = (refusal.code(), &refusal.reason.as_str_name()[PREFIX.len()..]);
+        let (code, reason) = (refusal.code(), refusal.reason_name());
         let metadata: HashMap<_, _> =
             refusal.leader.map(|it| (LEADER.into(), it)).into_iter().collect();
         let details = ErrorDetails::with_error_info(reason, DOMAIN, metadata);

@@ -1,0 +1,130 @@
+//! Who a caller is, and what that lets it do.
+
+use std::fmt;
+
+use cadastre_api::{ADMIN_MANAGER, Refusal, v1::Reason};
+use cadastre_ledger::Name;
+use x509_parser::{parse_x509_certificate, x509::AttributeTypeAndValue};
+
+/// Each includes the reading that the one before may do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Role {
+    /// A valid certificate that gives no role.
+    Stranger,
+    Reader,
+    Manager,
+    Admin,
+    /// There is no TLS, so nobody can be told apart.
+    Anyone,
+}
+
+/// What a call needs.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Need {
+    Read,
+    Admin,
+}
+
+#[derive(Clone, Debug)]
+pub struct Caller {
+    name: Name,
+    role: Role,
+}
+
+impl fmt::Display for Caller {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?} ({})", self.name, format!("{:?}", self.role).to_lowercase())
+    }
+}
+
+fn text<'a>(attribute: &AttributeTypeAndValue<'a>) -> Option<&'a str> {
+    attribute.as_str().ok()
+}
+
+impl Caller {
+    pub fn anonymous() -> Self {
+        Self { name: Name::new_static("anonymous"), role: Role::Anyone }
+    }
+
+    /// The subject of a verified certificate: its common name, and the role in its organisation.
+    pub fn certified(der: &[u8]) -> Self {
+        let Ok((_, certificate)) = parse_x509_certificate(der) else {
+            return Self { name: Name::default(), role: Role::Stranger };
+        };
+        let subject = certificate.subject();
+        let roles = subject.iter_organization().filter_map(|attribute| match text(attribute)? {
+            "cadastre:readers" => Some(Role::Reader),
+            "cadastre:managers" => Some(Role::Manager),
+            "cadastre:admins" => Some(Role::Admin),
+            _ => None,
+        });
+        // A connection can outlive the certificate that opened it.
+        let role =
+            roles.max().filter(|_| certificate.validity().is_valid()).unwrap_or(Role::Stranger);
+        Self { name: subject.iter_common_name().find_map(text).unwrap_or_default().into(), role }
+    }
+
+    fn forbid<T>(&self, what: impl fmt::Display) -> Result<T, Refusal> {
+        let cause = match self.role {
+            Role::Stranger => "has a certificate that has expired or gives it no role".into(),
+            _ => what.to_string(),
+        };
+        Err(Refusal::new(Reason::Forbidden, format!("{self} {cause}")))
+    }
+
+    pub fn may(&self, need: Need) -> Result<(), Refusal> {
+        let least = if need == Need::Read { Role::Reader } else { Role::Admin };
+        if self.role >= least { Ok(()) } else { self.forbid("is not an admin") }
+    }
+
+    /// Whether its writes belong in the audit log.
+    pub fn is_admin(&self) -> bool {
+        self.role == Role::Admin
+    }
+
+    /// The manager that it may write as, having asked for `manager`.
+    pub fn writes_as(&self, manager: &str, force: bool) -> Result<Name, Refusal> {
+        let own = if self.role == Role::Manager { &self.name } else { ADMIN_MANAGER };
+        let manager = if manager.is_empty() { own } else { manager };
+        match self.role {
+            Role::Stranger | Role::Reader => self.forbid("may only read"),
+            _ if manager == crate::reserved::MANAGER => {
+                self.forbid(format!("cannot write as {manager}, whose pools come from --reserved"))
+            }
+            Role::Manager if force => self.forbid("cannot use force, which is for admins"),
+            Role::Manager if manager != own => self.forbid(format!("cannot write as {manager:?}")),
+            Role::Admin if manager != own && !force => {
+                self.forbid(format!("needs force to change what {manager:?} owns"))
+            }
+            _ => Ok(manager.into()),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_role_writes_only_as_whom_it_may() {
+        for (role, manager, force, expected) in [
+            (Role::Stranger, "k/a", false, None),
+            (Role::Reader, "k/a", false, None),
+            (Role::Manager, "", false, Some("k/a")),
+            (Role::Manager, "k/a", false, Some("k/a")),
+            (Role::Manager, "k/a", true, None),
+            (Role::Manager, "k/b", false, None),
+            (Role::Manager, "admin", false, None),
+            (Role::Admin, "", false, Some("admin")),
+            (Role::Admin, "k/a", false, None),
+            (Role::Admin, "k/b", true, Some("k/b")),
+            (Role::Admin, "allocator", true, None),
+            (Role::Anyone, "", false, Some("admin")),
+            (Role::Anyone, "k/b", false, Some("k/b")),
+            (Role::Anyone, "allocator", true, None),
+        ] {
+            let granted = Caller { name: "k/a".into(), role }.writes_as(manager, force).ok();
+            assert_eq!(granted.as_deref(), expected, "{role:?} as {manager:?}, force {force}");
+        }
+    }
+}

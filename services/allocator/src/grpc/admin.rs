@@ -1,0 +1,126 @@
+//! Calls about the ledger as a whole.
+
+use std::time::Duration;
+
+use cadastre_api::{
+    Refusal, chunks, limits, required,
+    v1::{self, Reason},
+};
+use cadastre_ledger::{Change, Cluster, Ledger, Record, cluster_of, limits::check_count};
+use futures::{StreamExt, stream};
+use tokio::{sync::Semaphore, time::timeout};
+use tonic::Streaming;
+
+use super::{Replies, audit};
+use crate::{
+    access::Caller,
+    keeper::{Books, Desk},
+    reserved,
+};
+
+/// An import that sends nothing for this long gives up its turn.
+const IMPORT_STALL: Duration = Duration::from_secs(60);
+
+fn invalid(message: impl Into<String>) -> Refusal {
+    Refusal::new(Reason::Invalid, message)
+}
+
+pub async fn export(desk: &Desk) -> Result<Replies<v1::ExportResponse>, Refusal> {
+    let (records, header) =
+        desk.read(true, |books| Ok(books.ledger.records().collect::<Vec<_>>())).await?;
+    let total = records.len() as u64;
+    let messages =
+        chunks(records.into_iter().map(|record| v1::Record::from(&record))).map(move |records| {
+            Ok(v1::ExportResponse { header: Some(header.clone()), records, total })
+        });
+    Ok(stream::iter(messages).boxed())
+}
+
+async fn next(
+    messages: &mut Streaming<v1::ImportRequest>,
+) -> Result<Option<v1::ImportRequest>, Refusal> {
+    let message = timeout(IMPORT_STALL, messages.message())
+        .await
+        .map_err(|_| invalid("the import stalled"))?;
+    message.map_err(|status| invalid(format!("the import broke off: {}", status.message())))
+}
+
+/// Builds the ledger that an import brings, and returns it with the import's options.
+async fn receive(
+    desk: &Desk,
+    mut messages: Streaming<v1::ImportRequest>,
+) -> Result<(Ledger, v1::ImportRequest), Refusal> {
+    let mut options = required(next(&mut messages).await?, "a record")?;
+    let total = usize::try_from(options.total).unwrap_or(usize::MAX);
+    check_count(&"records in an import", total, limits::IMPORT)?;
+    let (mut ledger, mut received) = (desk.settings.empty_ledger(), 0);
+    let mut batch = Some(std::mem::take(&mut options.records));
+    while let Some(records) = batch.filter(|_| received <= total) {
+        for record in records {
+            received += 1;
+            let record = Record::try_from(record)
+                .map_err(|it| invalid(format!("record {received}: {it}")))?;
+            ledger.apply(&Change::Put(record));
+        }
+        batch = next(&mut messages).await?.map(|message| message.records);
+    }
+    if received != total || ledger.origin().id.is_empty() || ledger.records().count() != total {
+        return Err(invalid(format!(
+            "the import is not a whole export: it needs {total} distinct records, one of them the origin, and brought {received}"
+        )));
+    }
+    if options.revision > i64::MAX as u64 {
+        return Err(invalid("the import's revision is out of range"));
+    }
+    Ok((ledger, options))
+}
+
+pub async fn import(
+    desk: &Desk,
+    imports: &Semaphore,
+    caller: Caller,
+    messages: Streaming<v1::ImportRequest>,
+) -> Result<v1::ImportResponse, Refusal> {
+    let _turn = imports
+        .try_acquire()
+        .map_err(|_| Refusal::new(Reason::Overloaded, "another import is running"))?;
+    let (mut ledger, v1::ImportRequest { total, revision, replace, .. }) =
+        receive(desk, messages).await?;
+    desk.settings.prepare(&mut ledger)?;
+    audit(
+        &caller,
+        format_args!("Import of {total} records of revision {revision}, replace {replace}"),
+    );
+    let ((), header) = desk
+        .write(1, move |books| {
+            let claims = books.ledger.claims().len();
+            let pools = books.ledger.pools().filter(|pool| pool.key.manager != reserved::MANAGER).count();
+            if claims + pools > 0 && !replace {
+                let message = format!("the ledger already has {claims} claims and {pools} pools, which only `replace` overwrites");
+                return Err(Refusal::new(Reason::NotEmpty, message));
+            }
+            *books = Books { imported: true, ..Books::new(ledger, revision, true) };
+            Ok(())
+        })
+        .await?;
+    Ok(v1::ImportResponse { header: Some(header) })
+}
+
+pub async fn rebind(
+    desk: &Desk,
+    caller: Caller,
+    ask: v1::RebindRequest,
+) -> Result<v1::RebindResponse, Refusal> {
+    let cluster = Cluster::from(required(ask.cluster, "the cluster")?);
+    audit(&caller, format_args!("Rebind of cluster {} to UID {:?}", cluster.name, cluster.uid));
+    let (previous, header) = desk
+        .write(1, move |books| {
+            let previous = books.ledger.rebind(cluster.clone())?;
+            if let Some(old) = previous.as_ref().filter(|old| **old != cluster) {
+                books.sessions.end(|manager| cluster_of(manager) == Some(&old.name));
+            }
+            Ok(previous)
+        })
+        .await?;
+    Ok(v1::RebindResponse { header: Some(header), previous: previous.as_ref().map(Into::into) })
+}

@@ -1,0 +1,262 @@
+//! The gRPC server: who may call what, and the log and metrics of each call.
+
+mod admin;
+mod reads;
+mod session;
+mod watch;
+mod writes;
+
+use std::{convert::Infallible, sync::Arc, time::Duration};
+
+use cadastre_api::{
+    Refusal, limits,
+    v1::{
+        self, Reason,
+        allocator_service_server::{AllocatorService, AllocatorServiceServer, SERVICE_NAME},
+    },
+};
+use futures::{Stream, StreamExt, stream::BoxStream};
+use tokio::{
+    net::{TcpListener, TcpStream},
+    sync::Semaphore,
+};
+use tonic::{Code, Request, Response, Status, Streaming, transport::Server};
+use tonic_health::{ServingStatus, server::HealthReporter};
+
+use crate::{
+    access::{Caller, Need},
+    keeper::Desk,
+    metrics,
+    tls::Credentials,
+};
+
+/// Enough for a route-sync on every Node of the largest cluster, twice.
+const WATCHES: usize = 10_000;
+
+type Reply<T> = Result<Response<T>, Status>;
+type Replies<T> = BoxStream<'static, Result<T, Status>>;
+
+struct Api {
+    desk: Arc<Desk>,
+    tls: bool,
+    watches: Arc<Semaphore>,
+    /// Each import holds a whole ledger in memory.
+    imports: Semaphore,
+}
+
+pub async fn serve(
+    desk: Arc<Desk>,
+    listener: TcpListener,
+    credentials: Option<Credentials>,
+) -> anyhow::Result<()> {
+    let (reporter, health) = tonic_health::server::health_reporter();
+    report_health(&reporter, false).await;
+    let mut loaded = desk.loaded();
+    tokio::spawn(async move {
+        loaded.mark_changed();
+        while loaded.changed().await.is_ok() {
+            let loaded = *loaded.borrow_and_update();
+            report_health(&reporter, loaded).await;
+        }
+    });
+    let reflection = || {
+        tonic_reflection::server::Builder::configure()
+            .register_encoded_file_descriptor_set(cadastre_api::DESCRIPTORS)
+            .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
+    };
+    let api = Api {
+        desk,
+        tls: credentials.is_some(),
+        watches: Semaphore::new(WATCHES).into(),
+        imports: Semaphore::new(1),
+    };
+    let server = Server::builder()
+        // Pings end the sessions and watches of clients that vanished.
+        .http2_keepalive_interval(Some(Duration::from_secs(10)))
+        .http2_keepalive_timeout(Some(Duration::from_secs(10)))
+        .add_service(
+            AllocatorServiceServer::new(api).max_decoding_message_size(limits::MESSAGE_BYTES),
+        )
+        .add_service(health)
+        .add_service(reflection().build_v1()?)
+        .add_service(reflection().build_v1alpha()?);
+    let connections = connections(listener);
+    match credentials {
+        Some(credentials) => server.serve_with_incoming(credentials.accept(connections)).await?,
+        None => server.serve_with_incoming(connections.map(Ok::<_, Infallible>)).await?,
+    }
+    Ok(())
+}
+
+async fn report_health(reporter: &HealthReporter, loaded: bool) {
+    let status = if loaded { ServingStatus::Serving } else { ServingStatus::NotServing };
+    for service in ["", SERVICE_NAME] {
+        reporter.set_service_status(service, status).await;
+    }
+}
+
+fn connections(listener: TcpListener) -> impl Stream<Item = TcpStream> {
+    futures::stream::unfold(listener, async |listener| {
+        loop {
+            match listener.accept().await.and_then(|(tcp, _)| tcp.set_nodelay(true).map(|()| tcp)) {
+                Ok(tcp) => return Some((tcp, listener)),
+                Err(error) => {
+                    // Usually for want of file descriptors, which only time brings back.
+                    tracing::warn!(%error, "cannot accept a connection");
+                    tokio::time::sleep(Duration::from_millis(100)).await;
+                }
+            }
+        }
+    })
+}
+
+/// Logs and counts a refused call or item.
+fn note_refusal(caller: &Caller, refusal: &Refusal) {
+    let reason = refusal.reason_name();
+    metrics::REFUSALS.with_label_values(&[reason]).inc();
+    // Being sent on to the leader is how clients find it.
+    if refusal.reason != Reason::NotLeader {
+        tracing::warn!(%caller, reason, detail = ?refusal.message, "refused");
+    }
+}
+
+fn audit(caller: &Caller, action: std::fmt::Arguments) {
+    tracing::info!(%caller, action = ?action.to_string(), "admin action");
+}
+
+impl Api {
+    async fn call<Ask, Answer, F>(
+        &self,
+        method: &str,
+        need: Need,
+        request: Request<Ask>,
+        answer: impl FnOnce(Caller, Ask) -> F,
+    ) -> Reply<Answer>
+    where
+        F: Future<Output = Result<Answer, Refusal>>,
+    {
+        let _timer = metrics::REQUEST_SECONDS.with_label_values(&[method]).start_timer();
+        let caller = match request.peer_certs().as_deref().and_then(|chain| chain.first()) {
+            None if !self.tls => Caller::anonymous(),
+            leaf => Caller::certified(leaf.map_or(&[], |der| der)),
+        };
+        let outcome = match caller.may(need) {
+            Ok(()) => answer(caller.clone(), request.into_inner()).await,
+            Err(refusal) => Err(refusal),
+        };
+        let code = outcome.as_ref().map_or_else(Refusal::code, |_| Code::Ok);
+        metrics::REQUESTS.with_label_values(&[method, &format!("{code:?}")]).inc();
+        Ok(Response::new(outcome.inspect_err(|refusal| note_refusal(&caller, refusal))?))
+    }
+}
+
+/// Writes ask only for `Need::Read` here: which manager a caller may write as is decided with them.
+#[tonic::async_trait]
+impl AllocatorService for Api {
+    type WatchStream = Replies<v1::WatchResponse>;
+    type OpenSessionStream = Replies<v1::OpenSessionResponse>;
+    type ExportStream = Replies<v1::ExportResponse>;
+
+    async fn put_pools(
+        &self,
+        request: Request<v1::PutPoolsRequest>,
+    ) -> Reply<v1::PutPoolsResponse> {
+        self.call("PutPools", Need::Read, request, |by, ask| writes::put_pools(&self.desk, by, ask))
+            .await
+    }
+
+    async fn delete_pools(
+        &self,
+        request: Request<v1::DeletePoolsRequest>,
+    ) -> Reply<v1::DeletePoolsResponse> {
+        self.call("DeletePools", Need::Read, request, |by, ask| {
+            writes::delete_pools(&self.desk, by, ask)
+        })
+        .await
+    }
+
+    async fn allocate(&self, request: Request<v1::AllocateRequest>) -> Reply<v1::AllocateResponse> {
+        self.call("Allocate", Need::Read, request, |by, ask| writes::allocate(&self.desk, by, ask))
+            .await
+    }
+
+    async fn adopt(&self, request: Request<v1::AdoptRequest>) -> Reply<v1::AdoptResponse> {
+        self.call("Adopt", Need::Read, request, |by, ask| writes::adopt(&self.desk, by, ask)).await
+    }
+
+    async fn release(&self, request: Request<v1::ReleaseRequest>) -> Reply<v1::ReleaseResponse> {
+        self.call("Release", Need::Read, request, |by, ask| writes::release(&self.desk, by, ask))
+            .await
+    }
+
+    async fn lookup(&self, request: Request<v1::LookupRequest>) -> Reply<v1::LookupResponse> {
+        self.call("Lookup", Need::Read, request, |_, ask| reads::lookup(&self.desk, ask)).await
+    }
+
+    async fn list_pools(
+        &self,
+        request: Request<v1::ListPoolsRequest>,
+    ) -> Reply<v1::ListPoolsResponse> {
+        self.call("ListPools", Need::Read, request, |_, ask| reads::list_pools(&self.desk, ask))
+            .await
+    }
+
+    async fn list_claims(
+        &self,
+        request: Request<v1::ListClaimsRequest>,
+    ) -> Reply<v1::ListClaimsResponse> {
+        self.call("ListClaims", Need::Read, request, |_, ask| reads::list_claims(&self.desk, ask))
+            .await
+    }
+
+    async fn list_conflicts(
+        &self,
+        request: Request<v1::ListConflictsRequest>,
+    ) -> Reply<v1::ListConflictsResponse> {
+        self.call("ListConflicts", Need::Read, request, |_, ask| {
+            reads::list_conflicts(&self.desk, ask)
+        })
+        .await
+    }
+
+    async fn watch(&self, request: Request<v1::WatchRequest>) -> Reply<Self::WatchStream> {
+        self.call("Watch", Need::Read, request, |by, ask| {
+            watch::open(&self.desk, &self.watches, by, ask)
+        })
+        .await
+    }
+
+    async fn get_status(
+        &self,
+        request: Request<v1::GetStatusRequest>,
+    ) -> Reply<v1::GetStatusResponse> {
+        self.call("GetStatus", Need::Read, request, |_, _| reads::status(&self.desk)).await
+    }
+
+    async fn open_session(
+        &self,
+        request: Request<v1::OpenSessionRequest>,
+    ) -> Reply<Self::OpenSessionStream> {
+        self.call("OpenSession", Need::Read, request, |by, ask| session::open(&self.desk, by, ask))
+            .await
+    }
+
+    async fn export(&self, request: Request<v1::ExportRequest>) -> Reply<Self::ExportStream> {
+        self.call("Export", Need::Read, request, |_, _| admin::export(&self.desk)).await
+    }
+
+    async fn import(
+        &self,
+        request: Request<Streaming<v1::ImportRequest>>,
+    ) -> Reply<v1::ImportResponse> {
+        self.call("Import", Need::Admin, request, |by, ask| {
+            admin::import(&self.desk, &self.imports, by, ask)
+        })
+        .await
+    }
+
+    async fn rebind(&self, request: Request<v1::RebindRequest>) -> Reply<v1::RebindResponse> {
+        self.call("Rebind", Need::Admin, request, |by, ask| admin::rebind(&self.desk, by, ask))
+            .await
+    }
+}

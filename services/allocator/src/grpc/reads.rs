@@ -1,0 +1,190 @@
+//! Lookups and paged lists.
+
+use cadastre_api::{
+    Refusal, limits, take_chunk, time_from, timestamp,
+    v1::{self, Reason},
+};
+use cadastre_ledger::{Block, ClaimKey, Conflict, PoolKey, limits::check_count};
+
+use crate::keeper::Desk;
+
+const DEFAULT_PAGE: usize = 500;
+/// The claims that one page looks at, so that a filter that matches little cannot stall writes.
+const SCAN: usize = 50_000;
+
+pub fn matches(filter: &v1::Filter, space: &str, manager: &str) -> bool {
+    (filter.space.is_empty() || filter.space == space)
+        && (filter.manager.is_empty() || filter.manager == manager)
+}
+
+/// A page's token is the key that it ended with. Names hold no newline, so one separates its parts.
+struct Page<const PARTS: usize> {
+    size: usize,
+    after: Option<[String; PARTS]>,
+    consistent: bool,
+}
+
+fn bad_token() -> Refusal {
+    Refusal::new(Reason::Invalid, "the page token is not one that this list gave out")
+}
+
+impl<const PARTS: usize> Page<PARTS> {
+    fn new(page: Option<v1::Page>) -> Result<Self, Refusal> {
+        let v1::Page { size, token, consistent } = page.unwrap_or_default();
+        check_count(&"entries in a page", size as usize, limits::PAGE)?;
+        let parts = token.splitn(PARTS + 1, '\n').map(String::from).collect::<Vec<_>>();
+        let after =
+            (!token.is_empty()).then(|| parts.try_into().map_err(|_| bad_token())).transpose()?;
+        Ok(Self { size: if size == 0 { DEFAULT_PAGE } else { size as usize }, after, consistent })
+    }
+
+    /// Fills the page from `items`, of which `show` passes some, and returns the next page's token.
+    fn fill<T, M: prost::Message>(
+        &self,
+        items: impl Iterator<Item = T>,
+        show: impl Fn(&T) -> Option<M>,
+        key: impl Fn(&T) -> [String; PARTS],
+    ) -> (Vec<M>, String) {
+        let (mut items, mut last) = (items.peekable(), None);
+        let mut shown = items.by_ref().take(SCAN).filter_map(|item| show(last.insert(item)));
+        let page = take_chunk(&mut shown, self.size);
+        let token = last.filter(|_| items.peek().is_some()).map(|last| key(&last).join("\n"));
+        (page, token.unwrap_or_default())
+    }
+}
+
+pub async fn lookup(desk: &Desk, ask: v1::LookupRequest) -> Result<v1::LookupResponse, Refusal> {
+    let block: Block = ask.block.parse().map_err(cadastre_ledger::Error::from)?;
+    let at = ask.at.map(|at| time_from(Some(at))).filter(|at| *at <= cadastre_ledger::Time::now());
+    let ((mut paths, known_since), header) = desk
+        .read(ask.consistent, move |books| {
+            Ok((books.ledger.lookup(block, at, limits::LOOKUP), books.ledger.known_since()))
+        })
+        .await?;
+    paths.retain(|path| ask.space.is_empty() || path.space == ask.space);
+    Ok(v1::LookupResponse {
+        header: Some(header),
+        paths: paths.iter().map(Into::into).collect(),
+        unknown: at.is_some_and(|at| at < known_since),
+        known_since: timestamp(known_since),
+    })
+}
+
+pub async fn list_pools(
+    desk: &Desk,
+    ask: v1::ListPoolsRequest,
+) -> Result<v1::ListPoolsResponse, Refusal> {
+    let (page, filter) = (Page::new(ask.page)?, ask.filter.unwrap_or_default());
+    let after = page.after.clone().map(|[space, manager, name]| PoolKey::new(space, manager, name));
+    let ((pools, next_page_token), header) = desk
+        .read(page.consistent, move |books| {
+            let ledger = &books.ledger;
+            let usage = |key| {
+                if ask.with_usage {
+                    ledger.usage(key).iter().map(Into::into).collect()
+                } else {
+                    Vec::new()
+                }
+            };
+            Ok(page.fill(
+                ledger.pools().filter(|pool| Some(&pool.key) > after.as_ref()),
+                |pool| {
+                    let status = || v1::PoolStatus {
+                        pool: Some(pool.as_ref().into()),
+                        usage: usage(&pool.key),
+                    };
+                    matches(&filter, &pool.key.space, &pool.key.manager).then(status)
+                },
+                |pool| {
+                    [&pool.key.space, &pool.key.manager, &pool.key.name].map(ToString::to_string)
+                },
+            ))
+        })
+        .await?;
+    Ok(v1::ListPoolsResponse { header: Some(header), pools, next_page_token })
+}
+
+pub async fn list_claims(
+    desk: &Desk,
+    ask: v1::ListClaimsRequest,
+) -> Result<v1::ListClaimsResponse, Refusal> {
+    let (page, filter) = (Page::new(ask.page)?, ask.filter.unwrap_or_default());
+    // No UID is empty, so this sorts just before the manager's first claim.
+    let first = ClaimKey::new(&filter.manager, "", "");
+    let after = page
+        .after
+        .clone()
+        .map_or(first, |[manager, uid, purpose]| ClaimKey::new(manager, uid, purpose));
+    let ((claims, next_page_token), header) = desk
+        .read(page.consistent, move |books| {
+            let ledger = &books.ledger;
+            let claims = ledger.claims_after(&after);
+            Ok(page.fill(
+                claims.take_while(|claim| {
+                    filter.manager.is_empty() || claim.key.manager == filter.manager
+                }),
+                |claim| {
+                    matches(&filter, &claim.space, &claim.key.manager).then(|| v1::ClaimStatus {
+                        claim: Some(claim.as_ref().into()),
+                        pools: ledger.pools_of(claim).into_iter().map(Into::into).collect(),
+                        contested: ledger.is_contested(claim),
+                    })
+                },
+                |claim| {
+                    [&claim.key.manager, &claim.key.uid, &claim.key.purpose]
+                        .map(ToString::to_string)
+                },
+            ))
+        })
+        .await?;
+    Ok(v1::ListClaimsResponse { header: Some(header), claims, next_page_token })
+}
+
+/// What tells apart the conflicts at one block: nothing for the overlap, else the claim that trespasses.
+fn trespasser(conflict: &Conflict) -> ClaimKey {
+    let claim = conflict.claims.first().filter(|_| !conflict.reservations.is_empty());
+    claim.map(|claim| claim.key.clone()).unwrap_or_default()
+}
+
+pub async fn list_conflicts(
+    desk: &Desk,
+    ask: v1::ListConflictsRequest,
+) -> Result<v1::ListConflictsResponse, Refusal> {
+    let (page, filter) = (Page::new(ask.page)?, ask.filter.unwrap_or_default());
+    let after = page.after.clone().map(|[space, block, manager, uid, purpose]| {
+        Block::from_printed(&block)
+            .map(|block| (space.into(), block, ClaimKey::new(manager, uid, purpose)))
+    });
+    let after = after.transpose().map_err(|_| bad_token())?;
+    let (all, header) = desk.read(page.consistent, |books| Ok(books.ledger.conflicts())).await?;
+    let (conflicts, next_page_token) = page.fill(
+        all.into_iter().filter(|it| Some((it.space.clone(), it.block, trespasser(it))) > after),
+        |it| {
+            it.claims
+                .iter()
+                .any(|claim| matches(&filter, &it.space, &claim.key.manager))
+                .then(|| it.into())
+        },
+        |it| {
+            let ClaimKey { manager, uid, purpose } = trespasser(it);
+            [it.space.to_string(), it.block.to_string(), manager.into(), uid.into(), purpose.into()]
+        },
+    );
+    Ok(v1::ListConflictsResponse { header: Some(header), conflicts, next_page_token })
+}
+
+pub async fn status(desk: &Desk) -> Result<v1::GetStatusResponse, Refusal> {
+    let loaded = desk.read(false, |books| {
+        Ok(v1::GetStatusResponse {
+            header: Some(books.header()),
+            leading: books.leading,
+            origin: Some(books.ledger.origin().into()),
+            clusters: books.ledger.clusters().map(|cluster| (&cluster).into()).collect(),
+            claims: books.ledger.claims().len() as u64,
+            ..Default::default()
+        })
+    });
+    let status = loaded.await.map(|(status, _)| status).unwrap_or_default();
+    let (leader, version) = (desk.leader().unwrap_or_default(), env!("CARGO_PKG_VERSION").into());
+    Ok(v1::GetStatusResponse { leader, version, ..status })
+}

@@ -1,0 +1,152 @@
+//! Watches: each is a task that reads the feed at its client's pace.
+
+use std::{convert::Infallible, sync::Arc, time::Duration};
+
+use cadastre_api::{
+    Refusal, chunks,
+    v1::{self, Header, Reason},
+};
+use cadastre_ledger::{Change, Record};
+use futures::{StreamExt, stream};
+use tokio::sync::{Semaphore, mpsc, oneshot, watch};
+use tokio_stream::wrappers::ReceiverStream;
+
+use super::{Replies, note_refusal, reads::matches};
+use crate::{
+    access::Caller,
+    keeper::{Desk, Recent},
+};
+
+const BUFFERED_MESSAGES: usize = 8;
+/// A client that takes no message for this long is cut off, while the feed still has its place.
+const STALL: Duration = Duration::from_secs(5);
+
+fn cursor_expired() -> Refusal {
+    Refusal::new(
+        Reason::CursorExpired,
+        "the cursor is too old, or the ledger was loaded again; watch again with `initial`",
+    )
+}
+
+fn wanted(ask: &v1::WatchRequest, record: &Record) -> bool {
+    let (space, manager) = match record {
+        Record::Pool(pool) => (&pool.key.space, &pool.key.manager),
+        Record::Claim(claim) if !ask.pools_only => (&claim.space, &claim.key.manager),
+        _ => return false,
+    };
+    ask.filter.as_ref().is_none_or(|filter| matches(filter, space, manager))
+}
+
+fn shown(
+    ask: &v1::WatchRequest,
+    changes: &[Change],
+) -> impl Iterator<Item = Vec<v1::Change>> + Send {
+    chunks(changes.iter().filter(|change| wanted(ask, change.record())).map(v1::Change::from))
+}
+
+/// The cursor is `<epoch>:<revision>`.
+fn resume_from(ask: &v1::WatchRequest) -> Result<Option<Header>, Refusal> {
+    let invalid = |message| Err(Refusal::new(Reason::Invalid, message));
+    match ask.cursor.split_once(':').map(|(epoch, revision)| (epoch.into(), revision.parse())) {
+        _ if ask.cursor.is_empty() => Ok(None),
+        _ if ask.initial => invalid("a watch takes a cursor or `initial`, not both"),
+        Some((epoch, Ok(revision))) => Ok(Some(Header { epoch, revision })),
+        _ => invalid("the cursor is not one that a watch gave out"),
+    }
+}
+
+pub async fn open(
+    desk: &Desk,
+    watches: &Arc<Semaphore>,
+    caller: Caller,
+    ask: v1::WatchRequest,
+) -> Result<Replies<v1::WatchResponse>, Refusal> {
+    let full = |_| Refusal::new(Reason::Overloaded, "too many watches are open");
+    let place = watches.clone().try_acquire_owned().map_err(full)?;
+    let (resume, asked) = (resume_from(&ask)?, ask.clone());
+    let ((feed, initial), now) = desk
+        .read(false, move |books| {
+            let pools = books.ledger.pools().cloned().map(Record::Pool);
+            let claims =
+                books.ledger.claims().take_while(|_| !asked.pools_only).cloned().map(Record::Claim);
+            let records = pools.chain(claims).take_while(|_| asked.initial);
+            let initial: Vec<Change> =
+                records.filter(|it| wanted(&asked, it)).map(Change::Put).collect();
+            Ok((books.feed.subscribe(), initial))
+        })
+        .await?;
+    let at = resume.unwrap_or_else(|| now.clone());
+    if at.epoch != now.epoch || feed.borrow().after(at.revision).is_none() {
+        return Err(cursor_expired());
+    }
+
+    let ((messages, sent), (end, ended)) = (mpsc::channel(BUFFERED_MESSAGES), oneshot::channel());
+    tokio::spawn(async move {
+        let (_place, gone) = (place, messages.clone());
+        tokio::select! {
+            () = gone.closed() => {}
+            Err(refusal) = Watcher { ask, at, messages }.run(feed, initial) => {
+                note_refusal(&caller, &refusal);
+                let _ = end.send(refusal);
+            }
+        }
+    });
+    let end = stream::once(async { Err(ended.await.unwrap_or_else(|_| cursor_expired()).into()) });
+    Ok(ReceiverStream::new(sent).map(Ok).chain(end).boxed())
+}
+
+struct Watcher {
+    ask: v1::WatchRequest,
+    at: Header,
+    messages: mpsc::Sender<v1::WatchResponse>,
+}
+
+impl Watcher {
+    async fn run(
+        mut self,
+        mut feed: watch::Receiver<Recent>,
+        initial: Vec<Change>,
+    ) -> Result<Infallible, Refusal> {
+        if initial.is_empty() {
+            self.send(Vec::new(), true).await?;
+        }
+        self.send_changes(&initial).await?;
+        drop(initial);
+        loop {
+            let next = feed
+                .borrow_and_update()
+                .after(self.at.revision)
+                .ok_or_else(cursor_expired)?
+                .next()
+                .cloned();
+            match next {
+                Some(commit) => {
+                    self.at.revision = commit.revision;
+                    self.send_changes(&commit.changes).await?;
+                }
+                None => feed.changed().await.map_err(|_| cursor_expired())?,
+            }
+        }
+    }
+
+    async fn send_changes(&self, changes: &[Change]) -> Result<(), Refusal> {
+        let mut messages = shown(&self.ask, changes).peekable();
+        while let Some(changes) = messages.next() {
+            self.send(changes, messages.peek().is_none()).await?;
+        }
+        Ok(())
+    }
+
+    async fn send(&self, changes: Vec<v1::Change>, last: bool) -> Result<(), Refusal> {
+        let cursor =
+            if last { format!("{}:{}", self.at.epoch, self.at.revision) } else { String::new() };
+        let message = v1::WatchResponse { header: Some(self.at.clone()), changes, cursor };
+        let slow = |_| {
+            Refusal::new(
+                Reason::WatchTooSlow,
+                "the watcher stopped reading; resume from its last cursor",
+            )
+        };
+        self.messages.send_timeout(message, STALL).await.map_err(slow)
+    }
+}

@@ -1,0 +1,204 @@
+//! Batches of writes. Items are parsed here, before they queue, and applied by the one writer.
+
+use std::{fmt::Debug, sync::Arc};
+
+use cadastre_api::{
+    Refusal, limits,
+    v1::{self, Header, Reason},
+};
+use cadastre_ledger::{Claim, Error, Ledger, Name, Pool, limits::check_count};
+
+use super::{audit, note_refusal};
+use crate::{
+    access::Caller,
+    keeper::{Books, Desk},
+};
+
+type Outcomes<T> = Vec<Result<T, Refusal>>;
+
+/// One call's right to write.
+struct Batch {
+    method: &'static str,
+    caller: Caller,
+    manager: Name,
+    session: String,
+    force: bool,
+}
+
+impl Batch {
+    fn new(
+        method: &'static str,
+        caller: Caller,
+        writer: Option<v1::Writer>,
+    ) -> Result<Self, Refusal> {
+        let v1::Writer { manager, session, force } = writer.unwrap_or_default();
+        Ok(Self { method, manager: caller.writes_as(&manager, force)?, caller, session, force })
+    }
+
+    fn admit(&self, books: &mut Books) -> Result<(), Refusal> {
+        let manager = &self.manager;
+        if !self.session.is_empty() {
+            books.sessions.admit(manager, &self.session, self.method == "Allocate")
+        } else if self.force {
+            // Its controller must look again before it grants anything that this frees.
+            books.sessions.end(|other| other == manager);
+            Ok(())
+        } else if books.ledger.is_pinned(manager) {
+            let message = format!(
+                "{manager} is a controller; changing what it owns needs its session, or an admin's force"
+            );
+            Err(Refusal::new(Reason::SessionRequired, message))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Parses the items, and applies each on its own.
+    async fn each<M, Item: Debug + Send + 'static, T: Send + 'static>(
+        self,
+        desk: &Desk,
+        items: Vec<M>,
+        parse: fn(M, &str) -> Result<Item, Error>,
+        apply: fn(&mut Ledger, Item) -> Result<T, Error>,
+    ) -> Result<(Outcomes<T>, Header), Refusal> {
+        check_count(&"items in a batch", items.len(), limits::BATCH)?;
+        let items = items.into_iter().map(|item| parse(item, &self.manager)).collect();
+        self.run(desk, items, move |ledger, items| {
+            items.into_iter().map(|it| Ok(apply(ledger, it?)?)).collect()
+        })
+        .await
+    }
+
+    async fn run<Item: Debug + Send + 'static, T: Send + 'static>(
+        self,
+        desk: &Desk,
+        items: Vec<Result<Item, Error>>,
+        apply: impl FnOnce(&mut Ledger, Vec<Result<Item, Error>>) -> Outcomes<T> + Send + 'static,
+    ) -> Result<(Outcomes<T>, Header), Refusal> {
+        let Self { method, manager, force, .. } = &self;
+        if self.caller.is_admin() || *force {
+            for item in items.iter().flatten() {
+                audit(&self.caller, format_args!("{method} as {manager}, force {force}: {item:?}"));
+            }
+        }
+        let caller = self.caller.clone();
+        let (outcomes, header) = desk
+            .write(items.len(), move |books| {
+                self.admit(books).map(|()| apply(&mut books.ledger, items))
+            })
+            .await?;
+        outcomes.iter().filter_map(|it| it.as_ref().err()).for_each(|it| note_refusal(&caller, it));
+        Ok((outcomes, header))
+    }
+}
+
+fn pool_results(outcomes: Outcomes<Option<Arc<Pool>>>) -> Vec<v1::PoolResult> {
+    let result = |outcome: Result<Option<Arc<Pool>>, Refusal>| match outcome {
+        Ok(pool) => v1::PoolResult { error: None, pool: pool.as_deref().map(Into::into) },
+        Err(refusal) => v1::PoolResult { error: Some(refusal.into()), pool: None },
+    };
+    outcomes.into_iter().map(result).collect()
+}
+
+/// A claim after a write, if any is left, and whether it is contested.
+type Standing = Option<(Arc<Claim>, bool)>;
+
+fn standing(claim: impl Into<Option<Arc<Claim>>>, ledger: &Ledger) -> Standing {
+    claim.into().map(|claim| (claim.clone(), ledger.is_contested(&claim)))
+}
+
+fn claim_results(outcomes: Outcomes<Standing>) -> Vec<v1::ClaimResult> {
+    let result = |outcome: Result<Standing, Refusal>| match outcome {
+        Ok(Some((claim, contested))) => {
+            v1::ClaimResult { error: None, claim: Some(claim.as_ref().into()), contested }
+        }
+        Ok(None) => v1::ClaimResult::default(),
+        Err(refusal) => v1::ClaimResult { error: Some(refusal.into()), ..Default::default() },
+    };
+    outcomes.into_iter().map(result).collect()
+}
+
+/// A manager's own pools never refuse each other, so checking each against the ledger is enough.
+fn put_all_or_none(
+    ledger: &mut Ledger,
+    pools: Vec<Result<Pool, Error>>,
+) -> Outcomes<Option<Arc<Pool>>> {
+    let check = |pool: Pool| ledger.check_pool(&pool).map(|()| pool);
+    let checked: Vec<_> = pools.into_iter().map(|pool| pool.and_then(check)).collect();
+    let sound = checked.iter().all(Result::is_ok);
+    let put = |pool: Result<Pool, Error>| match pool? {
+        pool if sound => Ok(Some(ledger.put_pool(pool)?)),
+        _ => Err(Refusal::new(Reason::BatchAborted, "another pool of this batch was refused")),
+    };
+    checked.into_iter().map(put).collect()
+}
+
+pub async fn put_pools(
+    desk: &Desk,
+    caller: Caller,
+    ask: v1::PutPoolsRequest,
+) -> Result<v1::PutPoolsResponse, Refusal> {
+    let batch = Batch::new("PutPools", caller, ask.writer)?;
+    let (outcomes, header) = if ask.atomic {
+        check_count(&"pools in an atomic batch", ask.pools.len(), limits::ATOMIC_BATCH)?;
+        let pools = ask.pools.into_iter().map(|pool| pool.asked_by(&batch.manager)).collect();
+        batch.run(desk, pools, put_all_or_none).await?
+    } else {
+        batch
+            .each(desk, ask.pools, v1::Pool::asked_by, |ledger, pool| {
+                ledger.put_pool(pool).map(Some)
+            })
+            .await?
+    };
+    Ok(v1::PutPoolsResponse { header: Some(header), results: pool_results(outcomes) })
+}
+
+pub async fn delete_pools(
+    desk: &Desk,
+    caller: Caller,
+    ask: v1::DeletePoolsRequest,
+) -> Result<v1::DeletePoolsResponse, Refusal> {
+    let (outcomes, header) = Batch::new("DeletePools", caller, ask.writer)?
+        .each(desk, ask.pools, v1::PoolRef::asked_by, |ledger, key| Ok(ledger.delete_pool(&key)))
+        .await?;
+    Ok(v1::DeletePoolsResponse { header: Some(header), results: pool_results(outcomes) })
+}
+
+pub async fn allocate(
+    desk: &Desk,
+    caller: Caller,
+    ask: v1::AllocateRequest,
+) -> Result<v1::AllocateResponse, Refusal> {
+    let (outcomes, header) = Batch::new("Allocate", caller, ask.writer)?
+        .each(desk, ask.items, v1::Allocation::asked_by, |ledger, it| {
+            Ok(standing(ledger.allocate(&it)?, ledger))
+        })
+        .await?;
+    Ok(v1::AllocateResponse { header: Some(header), results: claim_results(outcomes) })
+}
+
+pub async fn adopt(
+    desk: &Desk,
+    caller: Caller,
+    ask: v1::AdoptRequest,
+) -> Result<v1::AdoptResponse, Refusal> {
+    let (outcomes, header) = Batch::new("Adopt", caller, ask.writer)?
+        .each(desk, ask.items, v1::Adoption::asked_by, |ledger, it| {
+            Ok(standing(ledger.adopt(&it)?, ledger))
+        })
+        .await?;
+    Ok(v1::AdoptResponse { header: Some(header), results: claim_results(outcomes) })
+}
+
+pub async fn release(
+    desk: &Desk,
+    caller: Caller,
+    ask: v1::ReleaseRequest,
+) -> Result<v1::ReleaseResponse, Refusal> {
+    let (outcomes, header) = Batch::new("Release", caller, ask.writer)?
+        .each(desk, ask.items, v1::Release::asked_by, |ledger, it| {
+            Ok(standing(ledger.release(&it.key, &it.blocks)?, ledger))
+        })
+        .await?;
+    Ok(v1::ReleaseResponse { header: Some(header), results: claim_results(outcomes) })
+}
