@@ -67,6 +67,8 @@ impl Controller {
         }
         if change.new.is_some_and(|node| !self.is_recorded(node)) {
             seen.unrecorded.lock().insert(key.clone());
+        } else {
+            seen.unrecorded.lock().remove(key);
         }
         if let (Some(old), Some(new)) = (change.old, change.new)
             && old.meta.uid == new.meta.uid
