@@ -4,3 +4,5 @@
 #![allow(clippy::unwrap_used)]
 
 mod lab;
+mod node_ipam;
+mod node_ipam_runtime;
