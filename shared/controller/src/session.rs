@@ -5,10 +5,7 @@ use std::sync::{Arc, LazyLock};
 use anyhow::Context;
 use cadastre_client::{Census, Client, Config, DEFAULT_ALLOCATOR, Replicas, Tls, TlsPem};
 use cadastre_ledger::{Adoption, Block, ClaimKey, Owner, PoolKey};
-use cadastre_runtime::{
-    lease::{ADDRESS_ANNOTATION, ALLOCATOR_LEASE},
-    metrics,
-};
+use cadastre_runtime::metrics;
 use k8s_openapi::api::coordination::v1::Lease;
 use kube::{Api, ResourceExt};
 use prometheus::{IntCounterVec, IntGaugeVec};
@@ -57,11 +54,15 @@ pub(crate) fn client(flags: &ControllerFlags, kube: &kube::Client) -> anyhow::Re
 
 async fn leader_address(leases: Api<Lease>) -> anyhow::Result<String> {
     let lease = leases
-        .get(ALLOCATOR_LEASE)
+        .get(cadastre_api::LEASE)
         .await
         .map_err(ApiError::from)
         .context("cannot read the allocator's Lease")?;
-    lease.annotations().get(ADDRESS_ANNOTATION).cloned().context("no allocator leads at the moment")
+    lease
+        .annotations()
+        .get(cadastre_api::LEASE_ADDRESS)
+        .cloned()
+        .context("no allocator leads at the moment")
 }
 
 /// Takes the gauge away when the term ends: a standby is not missing a session.

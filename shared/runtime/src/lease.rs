@@ -28,11 +28,6 @@ use crate::{
     metrics,
 };
 
-/// The allocator's Lease, in its own namespace.
-pub const ALLOCATOR_LEASE: &str = "cadastre-allocator";
-/// The annotation on [`ALLOCATOR_LEASE`] that holds the leader's `host:port`.
-pub const ADDRESS_ANNOTATION: &str = "cadastre.dev/address";
-
 /// How long a process that is stopping tries to hand its Lease back.
 const RELEASE_DEADLINE: Duration = Duration::from_secs(3);
 
