@@ -1,0 +1,9 @@
+//! The ledger through its public functions.
+
+// Clippy exempts only the test functions themselves, not their helpers.
+#![allow(clippy::unwrap_used)]
+
+mod cases;
+mod model;
+mod spellings;
+mod walks;

@@ -1,0 +1,37 @@
+//! `make bench`: each comparison side by side in one run, as Markdown tables of medians and ratios.
+
+mod frame;
+mod tree;
+
+use clap::Parser;
+use futures::{FutureExt, future::LocalBoxFuture};
+
+use self::frame::Bench;
+
+type Benchmark = for<'a> fn(&'a Bench) -> LocalBoxFuture<'a, ()>;
+
+const BENCHMARKS: &[(&str, Benchmark)] = &[
+    // One a line, each in a module of its own.
+    ("tree", |bench| tree::run(bench).boxed_local()),
+];
+
+#[derive(Parser)]
+struct Flags {
+    /// The benchmarks to run [default: all]
+    #[arg(value_parser = BENCHMARKS.iter().map(|(name, _)| *name).collect::<Vec<_>>())]
+    only: Vec<String>,
+
+    #[command(flatten)]
+    bench: Bench,
+}
+
+#[tokio::main]
+async fn main() {
+    let Flags { only, bench } = Flags::parse();
+    for (name, run) in BENCHMARKS {
+        if only.is_empty() || only.iter().any(|wanted| wanted == name) {
+            println!("\n## {name}\n\n| Measure | Result |\n|---|---|");
+            run(&bench).await;
+        }
+    }
+}
