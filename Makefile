@@ -6,7 +6,7 @@ export CADASTRE_TOOLS
 export PATH := $(CADASTRE_TOOLS)/env/bin:$(PATH)
 
 .DEFAULT_GOAL := help
-.PHONY: help tools test lint
+.PHONY: help tools test conformance bench lint
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -17,6 +17,15 @@ tools: ## Install the pinned programs that tests and linters run
 test: tools ## Run the unit and end-to-end tests (T=name runs some)
 	cargo build --workspace --locked --bins --tests
 	cargo test --workspace --locked --no-fail-fast -- $(T)
+
+conformance: tools ## Run the tests that need other projects' files (FIXTURES=folder)
+	@test -d "$(FIXTURES)" || { echo "set FIXTURES to the folder that docs/development.md describes" >&2; exit 1; }
+	cargo build --workspace --locked --bins --tests
+	CADASTRE_FIXTURES="$(abspath $(FIXTURES))" cargo test --workspace --locked --no-fail-fast -- --ignored conformance_
+
+bench: tools ## Run the benchmarks on release builds (B=names runs some)
+	cargo build --workspace --locked --release --bins
+	cargo run --quiet --locked --release --bin bench -- $(B)
 
 lint: tools ## Run rustfmt, clippy, buf and shellcheck
 	cargo fmt --all --check

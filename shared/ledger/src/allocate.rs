@@ -166,7 +166,8 @@ impl Draw<'_> {
                     pools: pools.map(|it| it.key.clone()).collect(),
                 });
             }
-            if !self.pools.iter().any(|placed| placed.addresses.contains(part)) {
+            let outside = |rest: AddressSet, placed: &&Placed| rest.without(&placed.addresses);
+            if !self.pools.iter().fold(AddressSet::from_iter([part]), outside).is_empty() {
                 return Err(Error::OutsidePools { block, pools: self.pool_keys() });
             }
         }
