@@ -6,7 +6,7 @@ export CADASTRE_TOOLS
 export PATH := $(CADASTRE_TOOLS)/env/bin:$(PATH)
 
 .DEFAULT_GOAL := help
-.PHONY: help tools test conformance bench lint
+.PHONY: help generate tools test conformance bench lint
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -32,3 +32,6 @@ lint: tools ## Run rustfmt, clippy, buf and shellcheck
 	cargo clippy --workspace --locked --all-targets -- -D warnings
 	buf lint
 	shellcheck .ci/run $$(find scripts tests -name '*.sh')
+
+generate: ## Renew the chart's CRDs from the types in shared/crds
+	CADASTRE_GENERATE=1 cargo test --workspace --locked --lib the_charts_crds_are_current

@@ -1,6 +1,7 @@
 //! A real Kubernetes control plane: etcd and kube-apiserver.
 
 mod audit;
+mod crds;
 mod credentials;
 mod nodes;
 mod objects;
