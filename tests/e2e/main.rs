@@ -3,6 +3,7 @@
 // Clippy exempts only the test functions themselves, not their helpers.
 #![allow(clippy::unwrap_used)]
 
+mod allocator;
 mod crds;
 mod lab;
 mod node_ipam;

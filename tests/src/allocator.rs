@@ -2,12 +2,13 @@
 
 use std::net::SocketAddr;
 use std::ops::Deref;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
+use cadastre_client::{Client, Config, Replicas};
 use tempfile::TempDir;
 
 use crate::programs::disk_dir;
-use crate::{Output, Program, Service, free_address, scratch_dir};
+use crate::{Output, PATIENCE, Program, Service, free_address, scratch_dir};
 
 /// The allocator, as a [`Service`]. Its address and data last across restarts.
 pub struct Allocator {
@@ -41,6 +42,13 @@ impl Allocator {
         Self::spawn_in(scratch_dir(), flags)
     }
 
+    /// Starts a replica on the Kubernetes store in `namespace`, which must exist, without waiting.
+    pub fn replica(kubeconfig: &Path, namespace: &str, flags: &[&str]) -> Self {
+        let store =
+            [format!("--kubeconfig={}", kubeconfig.display()), format!("--namespace={namespace}")];
+        Self::spawn(&[&["--store=kubernetes", &store[0], &store[1]], flags].concat())
+    }
+
     fn spawn_in(dir: TempDir, flags: &[&str]) -> Self {
         let address = free_address();
         let program = Program::binary("allocator")
@@ -58,6 +66,12 @@ impl Allocator {
     /// The value for its clients' `--allocator`.
     pub fn url(&self) -> String {
         format!("http://{}", self.address)
+    }
+
+    /// A client of this allocator, without TLS, that waits for it to come back or to name a leader.
+    pub fn client(&self) -> Client {
+        let replicas = Replicas::Listed(vec![self.url()]);
+        Client::new(Config { patience: PATIENCE, ..Config::new(replicas) })
     }
 
     /// Its `--data-dir`.
