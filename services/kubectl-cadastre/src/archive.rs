@@ -1,0 +1,203 @@
+//! The export format: JSON Lines, with a header first and a seal last.
+
+use std::{
+    io::{BufRead, Read},
+    sync::Arc,
+};
+
+use anyhow::{Context, bail, ensure};
+use aws_lc_rs::digest::{self, SHA256};
+use cadastre_api::limits;
+use cadastre_client::Export;
+use cadastre_ledger::{Cluster, Ended, Name, Origin, Past, Record};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    terminal::escape_json,
+    views::{self, moment},
+};
+
+const FORMAT: &str = "cadastre-export";
+const VERSION: u64 = 1;
+/// Several times the longest record that a ledger can hold.
+const LINE_BYTES: u64 = 4 << 20;
+
+#[derive(Serialize, Deserialize)]
+struct Header {
+    format: String,
+    version: u64,
+    #[serde(default)]
+    revision: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
+enum Line {
+    Origin {
+        id: Name,
+        known_since: Timestamp,
+    },
+    Cluster {
+        name: Name,
+        uid: Name,
+    },
+    Pool(views::Pool),
+    Claim(views::Claim),
+    PastPool {
+        sequence: u64,
+        until: Timestamp,
+        pool: views::Pool,
+    },
+    PastClaim {
+        sequence: u64,
+        until: Timestamp,
+        departed: bool,
+        rests_until: Timestamp,
+        claim: views::Claim,
+    },
+    /// The digest is of all the lines before, each ended by a line feed.
+    End {
+        sha256: String,
+    },
+}
+
+impl From<&Record> for Line {
+    fn from(record: &Record) -> Self {
+        match record.clone() {
+            Record::Origin(it) => Self::Origin { id: it.id, known_since: moment(it.known_since) },
+            Record::Cluster(Cluster { name, uid }) => Self::Cluster { name, uid },
+            Record::Pool(pool) => Self::Pool(pool.as_ref().into()),
+            Record::Claim(claim) => Self::Claim(claim.as_ref().into()),
+            Record::Past(past) => {
+                let (sequence, until) = (past.sequence, moment(past.until));
+                match &past.what {
+                    Ended::Pool(it) => Self::PastPool { sequence, until, pool: it.as_ref().into() },
+                    Ended::Claim { claim, departed, rests_until } => Self::PastClaim {
+                        sequence,
+                        until,
+                        departed: *departed,
+                        rests_until: moment(*rests_until),
+                        claim: claim.into(),
+                    },
+                }
+            }
+        }
+    }
+}
+
+impl TryFrom<Line> for Record {
+    type Error = anyhow::Error;
+
+    fn try_from(line: Line) -> anyhow::Result<Self> {
+        let past = |sequence, until: Timestamp, what| {
+            Self::Past(Arc::new(Past { sequence, until: until.into(), what }))
+        };
+        let record = match line {
+            Line::Origin { id, known_since } => {
+                Self::Origin(Origin { id, known_since: known_since.into() })
+            }
+            Line::Cluster { name, uid } => Self::Cluster(Cluster { name, uid }),
+            Line::Pool(pool) => Self::Pool(Arc::new(pool.try_into()?)),
+            Line::Claim(claim) => Self::Claim(Arc::new(claim.try_into()?)),
+            Line::PastPool { sequence, until, pool } => {
+                past(sequence, until, Ended::Pool(Arc::new(pool.try_into()?)))
+            }
+            Line::PastClaim { sequence, until, departed, rests_until, claim } => {
+                let (claim, rests_until) = (claim.try_into()?, rests_until.into());
+                past(sequence, until, Ended::Claim { claim, departed, rests_until })
+            }
+            Line::End { .. } => bail!("the seal is no record"),
+        };
+        record.check()?;
+        Ok(record)
+    }
+}
+
+fn hex(digest: digest::Digest) -> String {
+    digest.as_ref().iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+fn line(value: &impl Serialize) -> anyhow::Result<String> {
+    Ok(escape_json(&serde_json::to_string(value)?) + "\n")
+}
+
+/// The text of an export.
+pub fn write(Export { revision, records }: &Export) -> anyhow::Result<String> {
+    let mut text = line(&Header { format: FORMAT.into(), version: VERSION, revision: *revision })?;
+    for record in records {
+        text += &line(&Line::from(record))?;
+    }
+    let sha256 = hex(digest::digest(&SHA256, text.as_bytes()));
+    Ok(text + &line(&Line::End { sha256 })?)
+}
+
+/// The lines that are not blank, numbered, without what an editor or a copy may have put round them.
+fn lines(mut input: impl BufRead) -> impl Iterator<Item = anyhow::Result<(usize, String)>> {
+    let read = move |number| {
+        let mut text = String::new();
+        let length = (input.by_ref().take(LINE_BYTES).read_line(&mut text))
+            .with_context(|| format!("cannot read line {number} as UTF-8 text"))?;
+        ensure!((length as u64) < LINE_BYTES, "line {number} is past the limit of 4 MiB");
+        Ok((length > 0).then(|| (number, text.trim_start_matches('\u{feff}').trim().to_owned())))
+    };
+    let all = (1..).map(read).map_while(Result::transpose);
+    all.filter(|line| !matches!(line, Ok((_, text)) if text.is_empty()))
+}
+
+/// Reads a whole export, or fails.
+pub fn read(input: impl BufRead) -> anyhow::Result<Export> {
+    let mut lines = lines(input);
+    let (_, mut text) = lines.next().context("it is empty")??;
+    let header = serde_json::from_str::<Header>(&text).ok().filter(|it| it.format == FORMAT);
+    let Header { version, revision, .. } =
+        header.context("its first line is not the header that `kubectl cadastre export` writes")?;
+    ensure!(
+        version == VERSION,
+        "it has format version {version}, and this program reads version {VERSION}; upgrade it"
+    );
+
+    let (mut records, mut seen) = (Vec::new(), digest::Context::new(&SHA256));
+    let seal = loop {
+        seen.update((text + "\n").as_bytes());
+        let number;
+        (number, text) = lines.next().context("it is cut short: the last line is missing")??;
+        let damaged = || format!("line {number} is damaged or cut short");
+        match serde_json::from_str(&text).with_context(damaged)? {
+            Line::End { sha256 } => break sha256,
+            line => records.push(line.try_into().with_context(damaged)?),
+        }
+        ensure!(records.len() <= limits::IMPORT, "it has over {} records", limits::IMPORT);
+    };
+    ensure!(seal == hex(seen.finish()), "it fails its checksum, so it was damaged or edited");
+    ensure!(lines.next().is_none(), "more follows the line that ends the export");
+    Ok(Export { revision, records })
+}
+
+/// What an export holds.
+#[derive(Serialize)]
+pub struct Summary {
+    revision: u64,
+    pools: usize,
+    claims: usize,
+    history: usize,
+}
+
+impl From<&Export> for Summary {
+    fn from(Export { revision, records }: &Export) -> Self {
+        let count = |is: fn(&&Record) -> bool| records.iter().filter(is).count();
+        Self {
+            revision: *revision,
+            pools: count(|it| matches!(it, Record::Pool(_))),
+            claims: count(|it| matches!(it, Record::Claim(_))),
+            history: count(|it| matches!(it, Record::Past(_))),
+        }
+    }
+}
+
+impl std::fmt::Display for Summary {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let Self { revision, pools, claims, history } = self;
+        write!(f, "revision {revision} (pools: {pools}, claims: {claims}, history: {history})")
+    }
+}

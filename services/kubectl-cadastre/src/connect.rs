@@ -1,0 +1,64 @@
+//! Reaching the allocator and the cluster.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, ensure};
+use cadastre_client::{Client, Config, DEFAULT_ALLOCATOR, Replicas, Tls};
+use cadastre_runtime::kubernetes::DEADLINE;
+use kube::config::{KubeConfigOptions, Kubeconfig};
+
+#[derive(Clone, clap::Args)]
+pub struct Connect {
+    /// The allocator's replicas [default: http://127.0.0.1:7420]
+    #[arg(long, global = true, env = "CADASTRE_ALLOCATOR", value_name = "URL[,URL…]")]
+    #[arg(value_parser = Replicas::parse)]
+    pub allocator: Option<Replicas>,
+
+    /// A folder with ca.crt, tls.crt and tls.key, for mutual TLS with the allocator
+    #[arg(long, global = true, env = "CADASTRE_TLS_DIR", value_name = "DIR")]
+    pub tls_dir: Option<PathBuf>,
+
+    /// The kubeconfig file [default: $KUBECONFIG, else ~/.kube/config]
+    #[arg(long, global = true, env = "CADASTRE_KUBECONFIG", value_name = "FILE")]
+    pub kubeconfig: Option<PathBuf>,
+
+    /// The kubeconfig's context [default: the current one]
+    #[arg(long = "context", global = true, env = "CADASTRE_CONTEXT", value_name = "NAME")]
+    pub contexts: Vec<String>,
+}
+
+impl Connect {
+    /// A client of the allocator, which connects on first use.
+    pub async fn allocator(&self) -> anyhow::Result<Client> {
+        let replicas = match &self.allocator {
+            Some(replicas) => replicas.clone(),
+            None => Replicas::parse(DEFAULT_ALLOCATOR)?,
+        };
+        Ok(Client::new(Config { tls: self.tls_dir.clone().map(Tls::Dir), ..Config::new(replicas) }))
+    }
+
+    /// A client of the one cluster that the flags choose.
+    pub async fn kubernetes(&self) -> anyhow::Result<kube::Client> {
+        ensure!(self.contexts.len() <= 1, "this command takes one --context");
+        self.kubernetes_in(self.contexts.first().map(String::as_str)).await
+    }
+
+    /// A client of the cluster of `context`, or else of the current one.
+    pub async fn kubernetes_in(&self, context: Option<&str>) -> anyhow::Result<kube::Client> {
+        let options = KubeConfigOptions { context: context.map(Into::into), ..Default::default() };
+        let find = async || {
+            anyhow::Ok(match (&self.kubeconfig, context) {
+                (Some(path), _) => {
+                    kube::Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options)
+                        .await?
+                }
+                (None, Some(_)) => kube::Config::from_kubeconfig(&options).await?,
+                (None, None) => kube::Config::infer().await?,
+            })
+        };
+        let mut config =
+            find().await.context("cannot find the cluster; check --kubeconfig and --context")?;
+        config.read_timeout = Some(2 * DEADLINE);
+        config.try_into().context("cannot use the cluster's credentials")
+    }
+}

@@ -1,0 +1,122 @@
+//! `kubectl cadastre`: a file for each command, and a few that they share.
+//!
+//! A command is an `Args` with a `run`. It prints only through [`output`], which escapes what came
+//! from outside and notices a closed pipe.
+
+pub mod connect;
+pub mod flags;
+pub mod input;
+pub mod output;
+pub mod terminal;
+pub mod views;
+
+mod allocate;
+mod archive;
+mod claims;
+mod conflicts;
+mod crds;
+mod export;
+mod import;
+mod pools;
+mod rebind;
+mod release;
+mod reserve;
+mod watch;
+mod whois;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// The command could not do its job. 1 is kept for a job that was done and found faults.
+const FAILED: u8 = 2;
+/// What a shell reports for a program that SIGPIPE ended.
+const CLOSED_PIPE: u8 = 141;
+
+/// Who holds which IP address in and around a Kubernetes cluster
+#[derive(Parser)]
+#[command(name = "kubectl-cadastre", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    globals: Globals,
+}
+
+/// The flags that every command takes.
+#[derive(clap::Args)]
+#[command(about = None, long_about = None, next_help_heading = "Global options")]
+pub struct Globals {
+    #[command(flatten)]
+    pub connect: connect::Connect,
+
+    /// How to print the result
+    #[arg(short, long, global = true, env = "CADASTRE_OUTPUT", value_name = "FORMAT")]
+    #[arg(default_value = "table", ignore_case = true)]
+    pub output: output::Format,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Say who holds an address, or who held it
+    Whois(whois::Args),
+    /// List pools with their usage, or create and delete your own
+    #[command(alias = "pool")]
+    Pools(pools::Args),
+    /// List who holds what
+    #[command(alias = "claim")]
+    Claims(claims::Args),
+    /// List addresses that are held twice, or held though reserved
+    Conflicts(conflicts::Args),
+    /// Print changes to pools and claims as they happen
+    Watch(watch::Args),
+    /// Keep every pool out of some networks
+    Reserve(reserve::Args),
+    /// Draw addresses from your own pools
+    Allocate(allocate::Args),
+    /// Free what an owner holds
+    Release(release::Args),
+    /// Write a backup of the whole ledger
+    Export(export::Args),
+    /// Restore the ledger from a backup
+    Import(import::Args),
+    /// Tell the ledger that a cluster was rebuilt or renamed
+    Rebind(rebind::Args),
+    /// Print Cadastre's CustomResourceDefinitions
+    Crds,
+}
+
+async fn run(Cli { command, globals }: Cli) -> anyhow::Result<ExitCode> {
+    match command {
+        Command::Whois(args) => args.run(&globals).await?,
+        Command::Pools(args) => args.run(&globals).await?,
+        Command::Claims(args) => args.run(&globals).await?,
+        Command::Conflicts(args) => args.run(&globals).await?,
+        Command::Watch(args) => args.run(&globals).await?,
+        Command::Reserve(args) => args.run(&globals).await?,
+        Command::Allocate(args) => args.run(&globals).await?,
+        Command::Release(args) => args.run(&globals).await?,
+        Command::Export(args) => args.run(&globals).await?,
+        Command::Import(args) => args.run(&globals).await?,
+        Command::Rebind(args) => args.run(&globals).await?,
+        Command::Crds => crds::run(&globals)?,
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Runs the command line of this process.
+pub async fn main() -> ExitCode {
+    match run(Cli::parse()).await {
+        Ok(code) => code,
+        Err(error) if error.is::<output::ClosedPipe>() => CLOSED_PIPE.into(),
+        Err(error) => {
+            output::note(format!("error: {error:#}"));
+            FAILED.into()
+        }
+    }
+}
+
+#[test]
+fn the_flags_are_consistent() {
+    <Cli as clap::CommandFactory>::command().debug_assert();
+}

@@ -1,0 +1,212 @@
+//! `pools`, `pools create` and `pools delete`.
+
+use std::time::Duration;
+
+use anyhow::{bail, ensure};
+use cadastre_client::PoolStatus;
+use cadastre_ledger::{Count, Pool, Usage};
+use serde::Serialize;
+
+use crate::{
+    Globals,
+    flags::{self, Author, Selection},
+    output::{Table, amount, few},
+    terminal::escape,
+    views,
+};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    change: Option<Change>,
+    #[command(flatten)]
+    selection: Selection,
+}
+
+#[derive(clap::Subcommand)]
+enum Change {
+    /// Create a pool to allocate from
+    Create(Create),
+    /// Delete pools or reservations; their claims stay
+    Delete(Delete),
+}
+
+#[derive(clap::Args)]
+struct Create {
+    /// The pool's name
+    name: String,
+
+    /// CIDRs, addresses or first-last ranges, of either family
+    #[arg(required = true, value_name = "RANGE")]
+    ranges: Vec<String>,
+
+    /// Ranges to leave out
+    #[arg(long, value_name = "RANGE")]
+    exclude: Vec<String>,
+
+    /// How long released addresses are drawn only if nothing else fits
+    #[arg(long, value_name = "DURATION", default_value = "10m")]
+    #[arg(value_parser = cadastre_runtime::flags::duration)]
+    reuse_delay: Duration,
+
+    /// A note for people
+    #[arg(long, value_name = "TEXT")]
+    description: Option<String>,
+
+    /// Overwrite a pool of this name; its claims stay
+    #[arg(long)]
+    replace: bool,
+
+    #[command(flatten)]
+    author: Author,
+}
+
+#[derive(clap::Args)]
+struct Delete {
+    /// The pools' names
+    #[arg(required = true, value_name = "NAME")]
+    names: Vec<String>,
+
+    /// Pass over a name that does not exist
+    #[arg(long)]
+    ignore_not_found: bool,
+
+    #[command(flatten)]
+    author: Author,
+}
+
+#[derive(Serialize)]
+struct Listed {
+    #[serde(flatten)]
+    pool: views::Pool,
+    usage: Vec<Used>,
+}
+
+#[derive(Serialize)]
+struct Used {
+    family: String,
+    size: Count,
+    used: Count,
+    reserved: Count,
+    resting: Count,
+    free: Count,
+}
+
+impl Args {
+    pub async fn run(self, globals: &Globals) -> anyhow::Result<()> {
+        match self.change {
+            Some(Change::Create(create)) => create.run(globals).await,
+            Some(Change::Delete(delete)) => delete.run(globals).await,
+            None => list(&self.selection, globals).await,
+        }
+    }
+}
+
+async fn list(selection: &Selection, globals: &Globals) -> anyhow::Result<()> {
+    let pools = globals.connect.allocator().await?.pools(&selection.filter(), true).await?;
+    let used = |&Usage { family, size, used, reserved, resting, free }| Used {
+        family: family.to_string(),
+        size,
+        used,
+        reserved,
+        resting,
+        free,
+    };
+    let items = pools
+        .iter()
+        .map(|it| Listed { pool: (&it.pool).into(), usage: it.usage.iter().map(used).collect() });
+    globals.output.list(items, "No pools.", || table(&pools))
+}
+
+/// A row for each family of each pool.
+fn table(pools: &[PoolStatus]) -> Table {
+    let mut table =
+        Table::new(&["SPACE", "MANAGER", "NAME", "TYPE", "RANGES", "SIZE", "USED", "FREE", "FULL"]);
+    for PoolStatus { pool, usage } in pools {
+        for usage in usage {
+            // Resting space is drawn when nothing else fits, so it is as good as free.
+            let free = usage.free + usage.resting;
+            table.row(&[
+                &pool.key.space,
+                &pool.key.manager,
+                &pool.key.name,
+                &if pool.reserved { "reserved" } else { "drawing" },
+                &few(pool.ranges.iter().filter(|range| range.family() == usage.family)),
+                &amount(usage.size),
+                &amount(usage.used),
+                &amount(free),
+                &percent(usage.size - free, usage.size),
+            ]);
+        }
+    }
+    table
+}
+
+/// Never 0% unless empty, nor 100% unless full.
+fn percent(part: Count, whole: Count) -> String {
+    match 100.0 * part.as_f64() / whole.as_f64() {
+        _ if part == whole => "100%".into(),
+        _ if part == Count::ZERO => "0%".into(),
+        ..1.0 => "<1%".into(),
+        share => format!("{:.0}%", share.floor().min(99.0)),
+    }
+}
+
+impl Create {
+    async fn run(self, globals: &Globals) -> anyhow::Result<()> {
+        let pool = Pool {
+            exclusions: flags::ranges(&self.exclude)?,
+            reuse_delay: self.reuse_delay,
+            description: self.description.unwrap_or_default(),
+            ..Pool::drawing(self.author.pool(self.name), flags::ranges(&self.ranges)?)
+        };
+        pool.check()?;
+        let client = globals.connect.allocator().await?.consistent();
+        let own = client.pools(&self.author.filter(), false).await?;
+        let done = match own.iter().find(|old| old.pool.key == pool.key) {
+            None => "created",
+            Some(old) if old.pool.same_as(&pool) => "unchanged",
+            Some(_) if self.replace => "replaced",
+            Some(old) => bail!(
+                "pool {} exists, as {}; pass --replace to overwrite it",
+                pool.key,
+                few(&old.pool.ranges)
+            ),
+        };
+        let pool = client.put_pools(&self.author.writer(), &[pool]).await?.one()?;
+        globals.output.print(&views::Pool::from(&pool), || format!("pool {} {done}", pool.key.name))
+    }
+}
+
+impl Delete {
+    async fn run(self, globals: &Globals) -> anyhow::Result<()> {
+        let client = globals.connect.allocator().await?.consistent();
+        let own = client.pools(&self.author.filter(), false).await?;
+        let keys: Vec<_> = self.names.iter().map(|name| self.author.pool(name)).collect();
+        for key in &keys {
+            ensure!(
+                self.ignore_not_found || own.iter().any(|it| it.pool.key == *key),
+                "there is no pool {} in space {}, so nothing was deleted",
+                escape(key),
+                key.space
+            );
+        }
+        let deleted = client.delete_pools(&self.author.writer(), &keys).await?.all()?;
+        let deleted = || deleted.iter().flatten();
+        globals.output.list(deleted().map(views::Pool::from), "Nothing to delete.", || {
+            let mut table = Table::new(&["DELETED", "RANGES"]);
+            deleted().for_each(|pool| table.row(&[&pool.key.name, &few(&pool.ranges)]));
+            table
+        })
+    }
+}
+
+#[test]
+fn a_share_is_never_rounded_to_empty_or_full() {
+    let top = u128::MAX;
+    for (part, whole, shown) in
+        [(0, 4, "0%"), (1, top, "<1%"), (2, 3, "66%"), (top - 1, top, "99%"), (0, 0, "100%")]
+    {
+        assert_eq!(percent(part.into(), whole.into()), shown);
+    }
+}

@@ -1,0 +1,170 @@
+//! `reserve`: previews reservations, then makes all of them or none.
+
+mod columns;
+mod plan;
+mod sheet;
+
+use std::{fmt::Write, path::PathBuf};
+
+use anyhow::{Context, ensure};
+use cadastre_client::{Filter, Reason};
+use cadastre_ledger::{Name, Pool, Range};
+use serde::Serialize;
+
+use self::{
+    plan::{Action, Step},
+    sheet::Skip,
+};
+use crate::{
+    Globals,
+    flags::{self, Author},
+    input,
+    output::{Table, counted, few},
+    views,
+};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The reservation's name
+    #[arg(required_unless_present = "file", requires = "ranges")]
+    name: Option<String>,
+
+    /// CIDRs, addresses or first-last ranges, of either family
+    #[arg(value_name = "RANGE")]
+    ranges: Vec<String>,
+
+    /// A note for people
+    #[arg(long, value_name = "TEXT")]
+    description: Option<String>,
+
+    /// Reserve the networks in a CSV file from a spreadsheet or NetBox (- for standard input)
+    #[arg(short, long, value_name = "FILE.csv", conflicts_with_all = ["name", "description"])]
+    file: Option<PathBuf>,
+
+    /// The address space for a VRF of the file [default: the space of the same name]
+    #[arg(long = "vrf", value_name = "VRF=SPACE", value_parser = sheet::mapping)]
+    #[arg(conflicts_with = "name")]
+    vrfs: Vec<(String, String)>,
+
+    /// Only show the preview
+    #[arg(long)]
+    dry_run: bool,
+
+    /// Go ahead even if claims come into conflict, or an earlier reservation shrinks
+    #[arg(short, long)]
+    yes: bool,
+
+    #[command(flatten)]
+    author: Author,
+}
+
+#[derive(Serialize)]
+struct Report<'a> {
+    applied: bool,
+    items: Vec<Item<'a>>,
+    skipped: &'a [sheet::Skipped],
+}
+
+#[derive(Serialize)]
+struct Item<'a> {
+    space: &'a Name,
+    name: &'a Name,
+    ranges: &'a [Range],
+    description: &'a str,
+    action: Action,
+    unreserved: &'a [Range],
+    affected: Vec<views::Claim>,
+}
+
+impl Args {
+    pub async fn run(self, globals: &Globals) -> anyhow::Result<()> {
+        let sheet::Sheet { pools, skipped } = self.wanted()?;
+        let client = globals.connect.allocator().await?.consistent();
+        let everything = Filter::default();
+        let (existing, claims) =
+            tokio::try_join!(client.pools(&everything, false), client.claims(&everything))?;
+        let existing: Vec<_> = existing.into_iter().map(|it| it.pool).collect();
+        let claims: Vec<_> = claims.into_iter().map(|it| it.claim).collect();
+        let steps = plan::plan(pools, &existing, &claims)?;
+
+        let harmless = steps.iter().all(|it| it.affected.is_empty() && it.unreserved.is_empty());
+        let applied = !self.dry_run && (harmless || self.yes);
+        let changes = steps.iter().filter(|step| step.action != Action::Keep);
+        let changes: Vec<Pool> = changes.map(|step| step.pool.clone()).collect();
+        if applied && !changes.is_empty() {
+            let mut results = client.put_pools_atomically(&self.author.writer(), &changes).await?;
+            results.items.retain(|it| !matches!(it, Err(no) if no.reason == Reason::BatchAborted));
+            results.all().context("nothing was reserved")?;
+        }
+
+        let items = steps.iter().map(|Step { pool, action, unreserved, affected }| Item {
+            space: &pool.key.space,
+            name: &pool.key.name,
+            ranges: &pool.ranges,
+            description: &pool.description,
+            action: *action,
+            unreserved,
+            affected: views::all(affected),
+        });
+        let report = Report { applied, items: items.collect(), skipped: &skipped };
+        globals.output.print(&report, || {
+            let outcome = if applied { "Made" } else { "A preview of" };
+            format!(
+                "{}\n{outcome} {}.",
+                preview(&steps, &skipped),
+                counted(changes.len(), "change")
+            )
+        })?;
+        ensure!(
+            applied || self.dry_run,
+            "nothing was reserved, because claims would come into conflict or a reservation would \
+             shrink; pass --yes to go ahead (no claim is freed or renumbered)"
+        );
+        Ok(())
+    }
+
+    fn wanted(&self) -> anyhow::Result<sheet::Sheet> {
+        if let Some(path) = &self.file {
+            let read = |file| sheet::read(file, &self.author.pool(""), &self.vrfs);
+            return (input::open(path).map_err(Into::into).and_then(read))
+                .with_context(|| format!("nothing was reserved from {}", path.display()));
+        }
+        let name = self.name.as_deref().unwrap_or_default();
+        let ranges = flags::ranges(&self.ranges)?;
+        // `reserve A B` must not take A for a name and leave it unreserved.
+        if let Ok(range) = name.parse::<Range>() {
+            ensure!(ranges.contains(&range), "{name} is a range; put a name before the ranges");
+        }
+        let description = self.description.clone().unwrap_or_default();
+        let pool = Pool { description, ..Pool::reserved(self.author.pool(name), ranges) };
+        pool.check()?;
+        Ok(sheet::Sheet { pools: vec![pool], skipped: Vec::new() })
+    }
+}
+
+fn preview(steps: &[Step], skipped: &[sheet::Skipped]) -> String {
+    let mut pools = Table::new(&["SPACE", "NAME", "RANGES", "ACTION", "DESCRIPTION"]);
+    let mut claims = Table::new(&["IN CONFLICT", "BLOCKS", "MANAGER", "WITH"]);
+    let mut remarks = String::new();
+    for Step { pool, action, unreserved, affected } in steps {
+        let (key, action) = (&pool.key, format!("{action:?}").to_lowercase());
+        pools.row(&[&key.space, &key.name, &few(&pool.ranges), &action, &pool.description]);
+        for claim in affected {
+            let blocks = few(claim.blocks());
+            claims.row(&[&views::holder(claim), &blocks, &claim.key.manager, &key.name]);
+        }
+        if !unreserved.is_empty() {
+            let _ = writeln!(remarks, "{} gives up {}.", key.name, few(unreserved));
+        }
+    }
+    for (reason, what) in [(Skip::Container, "containers"), (Skip::NoNetwork, "with no network")] {
+        let rows = skipped.iter().filter(|it| it.reason == reason).map(|it| it.row.to_string());
+        let rows = rows.collect::<Vec<_>>().join(", ");
+        if !rows.is_empty() {
+            let _ = writeln!(remarks, "Rows skipped ({what}): {rows}.");
+        }
+    }
+    let affects = steps.iter().any(|step| !step.affected.is_empty());
+    let parts = [pools.to_string(), if affects { claims.to_string() } else { "".into() }, remarks];
+    parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n")
+}
