@@ -17,6 +17,8 @@ test_conda=(
   kubernetes-helm=4.2.0
   buf=1.66.0
   shellcheck=0.11.0
+  socat=1.8.1.3
+  cni-plugins=1.3.0
 )
 
 # COMMAND:PACKAGE. The Debian package is installed only if the command is missing.
@@ -25,6 +27,8 @@ demo_apt=(
   setpriv:util-linux
 )
 test_apt=(
+  ip:iproute2
+  ping:iputils-ping
 )
 
 micromamba_release=https://github.com/mamba-org/micromamba-releases/releases/download/2.3.3-0

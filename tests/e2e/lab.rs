@@ -3,7 +3,7 @@
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 
-use cadastre_tests::{Cluster, Program, node};
+use cadastre_tests::{Cluster, Namespace, Program, node};
 
 const WIDGETS: &str = "
 apiVersion: apiextensions.k8s.io/v1
@@ -66,4 +66,16 @@ async fn a_process_outlives_the_thread_that_started_it_but_not_its_handle() {
     assert!(Path::new(&entry).exists());
     drop(process);
     assert!(!Path::new(&entry).exists());
+}
+
+#[tokio::test]
+async fn namespaces_reach_only_what_they_are_cabled_to() {
+    let left = Namespace::new().await;
+    let right = left.sibling().await;
+    left.cable("eth0", &right, "eth0").await;
+    left.ip("address add 2001:db8::1/64 dev eth0").await;
+    assert!(!left.pings("2001:db8::2").await);
+    right.ip("address add 2001:db8::2/64 dev eth0").await;
+    left.wait_for_ping("2001:db8::2").await;
+    assert_eq!(right.ip("-brief link").await.lines().count(), 2);
 }

@@ -15,6 +15,7 @@
 mod allocator;
 mod cluster;
 mod metrics;
+mod netns;
 mod pki;
 mod ports;
 mod process;
@@ -25,6 +26,7 @@ mod wait;
 pub use allocator::Allocator;
 pub use cluster::{Cluster, ClusterBuilder, Write, node, node_with_cidrs};
 pub use metrics::Metrics;
+pub use netns::Namespace;
 pub use pki::{Authority, replace_credentials};
 pub use ports::{free_address, free_port};
 pub use process::Process;
