@@ -6,13 +6,20 @@ export CADASTRE_TOOLS
 export PATH := $(CADASTRE_TOOLS)/env/bin:$(PATH)
 
 .DEFAULT_GOAL := help
-.PHONY: help generate tools test conformance bench lint
+.PHONY: help demo demo-check generate tools test conformance bench lint
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 tools: ## Install the pinned programs that tests and linters run
 	@scripts/tools.sh all
+
+demo: ## Run Cadastre on a real control plane until Ctrl-C
+demo-check: ## Run the demo's story, check it and exit
+demo demo-check:
+	@scripts/tools.sh demo
+	cargo build --workspace --locked
+	@cargo run --quiet --locked --bin cadastre-demo -- $(if $(filter demo-check,$@),--check)
 
 test: tools ## Run the unit and end-to-end tests (T=name runs some)
 	cargo build --workspace --locked --bins --tests

@@ -5,6 +5,7 @@
 
 mod allocator;
 mod crds;
+mod demo;
 mod lab;
 mod node_ipam;
 mod node_ipam_runtime;
