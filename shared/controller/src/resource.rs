@@ -228,16 +228,21 @@ impl<T: Lean> Resource<T> {
 
     /// Deletes exactly the version that was read. An object that is already gone is no error.
     pub async fn delete(&self, read: &Meta) -> Result<(), ApiError> {
+        match self.delete_existing(read).await {
+            Err(error) if !error.is_not_found() => Err(error),
+            _ => Ok(()),
+        }
+    }
+
+    /// [`Resource::delete`], for a caller that must know whether it was the one who deleted.
+    pub async fn delete_existing(&self, read: &Meta) -> Result<(), ApiError> {
         self.check_may_write()?;
         let only = Preconditions {
             uid: Some(read.uid.clone()),
             resource_version: Some(read.resource_version.clone()),
         };
         let params = DeleteParams::default().preconditions(only);
-        match self.send(self.request(&read.namespace).delete(&read.name, &params)?).await {
-            Err(error) if !error.is_not_found() => Err(error),
-            _ => Ok(()),
-        }
+        self.send(self.request(&read.namespace).delete(&read.name, &params)?).await.map(drop)
     }
 
     pub(crate) fn request(&self, namespace: &str) -> Request {
