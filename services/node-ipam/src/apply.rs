@@ -26,11 +26,18 @@ pub enum Error {
     #[error(transparent)]
     Ledger(#[from] LedgerError),
     #[error("cannot write to the Node: {0}")]
-    Node(#[from] ApiError),
+    Node(ApiError),
     #[error(
         "the API server dropped the annotation {WITHDRAWN}, so the grant cannot be withdrawn safely"
     )]
     NotFenced,
+}
+
+// Not `#[from]`, which would make the cause appear twice in a log.
+impl From<ApiError> for Error {
+    fn from(error: ApiError) -> Self {
+        Self::Node(error)
+    }
 }
 
 /// How a turn ended.

@@ -102,7 +102,8 @@ impl Controller {
             Some(OWN_NAME) => return,
             Some(writer) => writer,
             // Not every Node has managedFields; then only our claim tells our write from another's.
-            None if self.is_recorded(node) => return,
+            // Without a session we may not know the claims of the replica before us.
+            None if self.is_recorded(node) || !self.term.ledger().state().borrow().open => return,
             None => "unknown",
         };
         METRICS.second_granter.with_label_values(&[writer]).inc();
