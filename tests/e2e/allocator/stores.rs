@@ -122,7 +122,7 @@ async fn the_kubernetes_store_conforms_stays_small_and_is_loud_about_damage() {
         maps.list(&ours).await.unwrap().into_iter().map(size).collect()
     };
     let mut paused = Books::load(store(), Role::Writer).await.unwrap();
-    paused.churn(10_000, 0).await.unwrap();
+    paused.churn(25_000, 0).await.unwrap();
     assert!(sizes().await.len() > 2 && sizes().await.iter().all(|(_, size)| *size <= 512 << 10));
 
     // A follower keeps up through segments and their merges, and a small commit stays small.
@@ -149,8 +149,8 @@ async fn the_kubernetes_store_conforms_stays_small_and_is_loud_about_damage() {
     assert!(follower.ledger.records().eq(books.ledger.records()));
 
     // After compaction the paused leader is still fenced, and the parts that it left are swept.
-    for _ in 0..19 {
-        books.churn(0, 500).await.unwrap();
+    for _ in 0..24 {
+        books.churn(0, 1000).await.unwrap();
     }
     assert!(matches!(paused.churn(3000, 0).await, Err(StoreError::Moved)));
     assert!(matches!(paused.store.tend(&paused.ledger).await, Err(StoreError::Moved)));

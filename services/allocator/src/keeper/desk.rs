@@ -115,3 +115,22 @@ impl Desk {
         answer.await.unwrap_or_else(|_| Err(cut_short()))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use futures::FutureExt;
+
+    use super::*;
+
+    #[test]
+    fn a_full_queue_refuses_at_once_and_has_room_again_when_a_request_is_taken() {
+        let settings = Settings { retention: Default::default(), reserved: Vec::new() };
+        let (desk, mut jobs) = Desk::new(settings, None);
+        // With no writer at work, a request that is let in stays unanswered.
+        let refusal = || Some(desk.write(1, |_| Ok(())).now_or_never()?.unwrap_err().reason);
+        assert!((0..4000).all(|_| refusal().is_none()));
+        assert_eq!(refusal(), Some(Reason::Overloaded));
+        drop(jobs.try_recv().unwrap());
+        assert_eq!([refusal(), refusal()], [None, Some(Reason::Overloaded)]);
+    }
+}
