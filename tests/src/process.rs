@@ -153,6 +153,36 @@ impl Process {
         .await
     }
 
+    /// The bytes that it has resident now.
+    pub fn memory(&self) -> f64 {
+        self.status_bytes("VmRSS:")
+    }
+
+    /// The most bytes that this run has had resident.
+    pub fn peak_memory(&self) -> f64 {
+        self.status_bytes("VmHWM:")
+    }
+
+    /// The seconds of CPU that this run has used.
+    pub fn cpu_seconds(&self) -> f64 {
+        /// Linux reports times in these units, whatever its own clock.
+        const TICKS_A_SECOND: f64 = 100.0;
+        let stat = self.proc_file("stat");
+        let after_name = stat.rsplit(')').next().unwrap_or_default().split_whitespace();
+        let user_and_system = after_name.skip(11).take(2).flat_map(str::parse::<f64>);
+        user_and_system.sum::<f64>() / TICKS_A_SECOND
+    }
+
+    fn status_bytes(&self, field: &str) -> f64 {
+        let status = self.proc_file("status");
+        let kibibytes = status.split_whitespace().skip_while(|word| *word != field).nth(1);
+        1024.0 * kibibytes.and_then(|it| it.parse::<f64>().ok()).expect("a running process")
+    }
+
+    fn proc_file(&self, name: &str) -> String {
+        std::fs::read_to_string(format!("/proc/{}/{name}", self.pid())).expect("a running process")
+    }
+
     fn name(&self) -> String {
         self.program.lock().name()
     }

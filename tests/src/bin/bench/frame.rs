@@ -55,6 +55,10 @@ pub fn time(seconds: f64) -> String {
     format!("{:.1?}", Duration::from_secs_f64(seconds))
 }
 
+pub fn megabytes(bytes: f64) -> String {
+    format!("{:.1} MB", bytes / 1e6)
+}
+
 /// `ours / theirs`.
 pub fn ratio(ours: f64, theirs: f64) -> String {
     format!("{:.2}×", ours / theirs)

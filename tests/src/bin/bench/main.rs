@@ -1,6 +1,11 @@
 //! `make bench`: each comparison side by side in one run, as Markdown tables of medians and ratios.
 
+mod allocator;
+mod etcd;
+mod failover;
 mod frame;
+mod node_ipam;
+mod nodes;
 mod tree;
 
 use clap::Parser;
@@ -12,6 +17,11 @@ type Benchmark = for<'a> fn(&'a Bench) -> LocalBoxFuture<'a, ()>;
 
 const BENCHMARKS: &[(&str, Benchmark)] = &[
     // One a line, each in a module of its own.
+    ("node-ipam", |bench| node_ipam::run(bench).boxed_local()),
+    ("node-ipam-defaults", |bench| node_ipam::run_on_defaults(bench).boxed_local()),
+    ("failover", |bench| failover::run(bench).boxed_local()),
+    ("allocate", |bench| allocator::run_throughput(bench).boxed_local()),
+    ("many-claims", |bench| allocator::run_scale(bench).boxed_local()),
     ("tree", |bench| tree::run(bench).boxed_local()),
 ];
 

@@ -14,7 +14,7 @@ use crate::frame::{Bench, ratio, row, time};
 
 const ALLOCATIONS: usize = 50_000;
 
-fn allocation() -> Allocation {
+pub fn allocation() -> Allocation {
     let uid = format!("{:036x}", rand::random::<u128>());
     Allocation {
         key: ClaimKey::new("bench", uid.as_str(), "address"),
