@@ -6,7 +6,7 @@ export CADASTRE_TOOLS
 export PATH := $(CADASTRE_TOOLS)/env/bin:$(PATH)
 
 .DEFAULT_GOAL := help
-.PHONY: help demo demo-check generate tools test conformance bench lint
+.PHONY: help demo demo-check generate tools test conformance chaos bench lint
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -29,6 +29,10 @@ conformance: tools ## Run the tests that need other projects' files (FIXTURES=fo
 	@test -d "$(FIXTURES)" || { echo "set FIXTURES to the folder that docs/development.md describes" >&2; exit 1; }
 	cargo build --workspace --locked --bins --tests
 	CADASTRE_FIXTURES="$(abspath $(FIXTURES))" cargo test --workspace --locked --no-fail-fast -- --ignored conformance_
+
+chaos: tools ## Run the fault campaign on release builds (C=flags, such as --seed=7)
+	cargo build --workspace --locked --release --bins
+	cargo run --quiet --locked --release --bin chaos -- $(C)
 
 bench: tools ## Run the benchmarks on release builds (B=names runs some)
 	cargo build --workspace --locked --release --bins

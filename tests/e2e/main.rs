@@ -4,6 +4,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod allocator;
+mod chaos;
 mod crds;
 mod demo;
 mod lab;

@@ -1,0 +1,197 @@
+//! One run: rounds of faults under load, then calm, then the verdict.
+
+use std::{
+    cell::RefCell,
+    collections::BTreeMap,
+    time::{Duration, Instant},
+};
+
+use anyhow::ensure;
+use cadastre_client::Filter;
+use cadastre_tests::{Cluster, PATIENCE, eventually, eventually_eq};
+use futures::future::join_all;
+use rand::{
+    RngExt, SeedableRng,
+    rngs::StdRng,
+    seq::{IndexedRandom, SliceRandom},
+};
+use tokio::time::sleep;
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    Flags,
+    checker::{Entry, Holding, Verdict, differences},
+    clients::{self, Clients},
+    faults::{self, Fault},
+    objects,
+    rig::{Rig, StoreKind, Team},
+    subjects::{self, Subject},
+};
+
+const DIRECT_CLIENTS: usize = 4;
+const CHURN_PACE: Duration = Duration::from_millis(120);
+/// How many of the kinds of fault each controller meets in a round.
+const FAULTS_A_CONTROLLER: usize = 4;
+
+struct Campaign {
+    rig: Rig,
+    subjects: Vec<Box<dyn Subject>>,
+    clients: Clients,
+    struck: RefCell<BTreeMap<String, usize>>,
+    began: Instant,
+}
+
+/// Returns what went wrong.
+pub async fn run(flags: &Flags, store: StoreKind, seed: u64) -> Vec<String> {
+    let cluster =
+        Cluster::builder().apiserver_flags(&["--etcd-compaction-interval=0"]).start().await;
+    let subjects = subjects::all(&cluster).await;
+    let rig = Rig::start(cluster, store, &subjects).await;
+    rig.recovered(&subjects).await;
+    let (clients, struck) = Default::default();
+    let this = Campaign { rig, subjects, clients, struck, began: Instant::now() };
+
+    let (mut random, stop) = (StdRng::seed_from_u64(seed), CancellationToken::new());
+    let mut fork = || StdRng::from_rng(&mut random);
+    let direct = (0..DIRECT_CLIENTS).map(|_| this.clients.churn(this.rig.client(), fork(), &stop));
+    let direct = join_all(direct);
+    let objects = join_all(this.subjects.iter().map(|it| this.churn(it.as_ref(), fork(), &stop)));
+    let rounds = async {
+        let limit = Duration::from_secs(60 * flags.minutes);
+        while this.faults() < flags.faults || this.clients.granted() < flags.claims {
+            assert!(this.began.elapsed() < limit, "the run is past --minutes");
+            this.round(&mut random).await;
+        }
+        stop.cancel();
+    };
+    tokio::join!(direct, objects, rounds);
+
+    let (took, violations) = (this.began.elapsed(), this.judge().await);
+    this.struck.borrow().iter().for_each(|(fault, count)| println!("{count:6} × {fault}"));
+    println!("{} faults and {} direct claims in {took:.0?}", this.faults(), this.clients.granted());
+    violations
+}
+
+impl Campaign {
+    fn faults(&self) -> usize {
+        self.struck.borrow().values().sum()
+    }
+
+    fn announce(&self, fault: &str, victim: &str) {
+        println!("{} {victim}: {fault}", jiff::Timestamp::now().strftime("%T%.3f"));
+        *self.struck.borrow_mut().entry(fault.into()).or_default() += 1;
+    }
+
+    async fn churn(&self, subject: &dyn Subject, mut random: StdRng, stop: &CancellationToken) {
+        while !stop.is_cancelled() {
+            subject.churn(&self.rig.cluster, &mut random).await.ok();
+            sleep(CHURN_PACE).await;
+        }
+    }
+
+    /// Every kind of fault. Services are struck side by side; the ledger is lost only between those
+    /// times, since losing it together with a controller is beyond the promise.
+    async fn round(&self, random: &mut StdRng) {
+        let rig = &self.rig;
+        let backup = eventually("an export", async || Ok(rig.client().export().await?)).await;
+        self.lose("Wipe", faults::wipe(rig)).await;
+        self.lose("RollBack", faults::roll_back(rig, &backup)).await;
+        self.announce("ApiServerRestart", "cluster");
+        rig.cluster.restart_apiserver().await;
+
+        let mut lanes = vec![(&rig.allocators, Fault::of_allocators(rig))];
+        lanes[0].1.shuffle(random);
+        let mut deck = Fault::of_controllers();
+        deck.shuffle(random);
+        let mut deck = deck.into_iter().cycle();
+        for team in &rig.controllers {
+            lanes.push((team, deck.by_ref().take(FAULTS_A_CONTROLLER).collect()));
+        }
+        let lane = |(team, faults)| self.harass(team, faults, StdRng::from_rng(random));
+        join_all(lanes.into_iter().map(lane)).await;
+        rig.recovered(&self.subjects).await;
+    }
+
+    async fn harass(&self, team: &Team, faults: Vec<Fault>, mut random: StdRng) {
+        for fault in faults {
+            let leader = team.leader().await;
+            let any = team.replicas.choose(&mut random).expect("a replica");
+            let victim = if random.random_bool(0.7) { leader } else { any };
+            // Time to do some work, so that the fault finds writes in flight.
+            self.progress().await;
+            victim.service.ready().await;
+            self.announce(&format!("{fault:?}"), team.name);
+            fault.strike(&self.rig, team, victim).await;
+        }
+    }
+
+    /// Waits until direct clients have been served again.
+    async fn progress(&self) {
+        let enough = self.clients.granted() + 400;
+        eventually_eq("grants to go on", true, async || self.clients.granted() >= enough).await;
+    }
+
+    async fn lose(&self, name: &str, loss: impl Future<Output = ()>) {
+        self.progress().await;
+        self.clients.record([Entry::LossBegins]);
+        self.announce(name, "ledger");
+        loss.await;
+        self.clients.record([Entry::LossEnds]);
+        self.rig.recovered(&self.subjects).await;
+    }
+
+    async fn claims(&self, manager: String) -> anyhow::Result<Vec<Holding>> {
+        let claims = self.rig.client().claims(&Filter { manager, ..Filter::default() }).await?;
+        Ok(claims.iter().map(|status| clients::holding(&status.claim)).collect())
+    }
+
+    /// What is still amiss between the ledger, the objects and the controllers' targets.
+    async fn unsettled(&self, direct: &Verdict) -> anyhow::Result<Vec<String>> {
+        let mut amiss = direct.compare(&self.claims(clients::MANAGER.into()).await?);
+        for subject in &self.subjects {
+            let unfinished = subject.finished(&self.rig.cluster).await.err();
+            amiss.extend(unfinished.map(|error| format!("{}: {error:#}", subject.name())));
+            let Some(path) = subject.path() else { continue };
+            let holding = |object| Holding {
+                holder: objects::text(subject.owner(&object)),
+                addresses: subject.addresses(&object),
+                since: None,
+            };
+            let objects = objects::list(&self.rig.cluster, path).await?.into_iter();
+            let in_use: Vec<_> =
+                objects.map(holding).filter(|it| !it.addresses.is_empty()).collect();
+            let mut claims = self.claims(format!("kubernetes/{}", subject.name())).await?;
+            claims.iter_mut().for_each(|claim| claim.since = None);
+            amiss.extend(differences(&in_use, &claims));
+        }
+        Ok(amiss)
+    }
+
+    async fn judge(&self) -> Vec<String> {
+        let direct = Verdict::of(&self.clients.history.lock());
+        println!("direct clients: {} claims judged", direct.grants);
+        let (mut violations, give_up) = (direct.violations.clone(), Instant::now() + PATIENCE / 2);
+        let settle = async || {
+            let amiss = self.unsettled(&direct).await?;
+            ensure!(amiss.is_empty() || Instant::now() > give_up, "{amiss:?}");
+            Ok(amiss)
+        };
+        violations.extend(eventually("things to settle", settle).await);
+
+        let cluster = &self.rig.cluster;
+        cluster.apiserver().restart_with(&["--watch-cache=false"]);
+        cluster.ready().await;
+        for subject in &self.subjects {
+            let Some(path) = subject.path() else { continue };
+            let history = objects::history(cluster, path, |it| subject.addresses(it)).await;
+            let verdict = Verdict::of(&history.expect("the history in etcd"));
+            println!("{}: {} objects judged", subject.name(), verdict.grants);
+            assert!(verdict.grants > 0, "{} had nothing to do", subject.name());
+            violations.extend(verdict.violations);
+        }
+        if !violations.is_empty() {
+            self.rig.keep_logs();
+        }
+        violations
+    }
+}

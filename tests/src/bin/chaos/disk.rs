@@ -1,0 +1,44 @@
+//! A small file system that can be filled. It is mounted in a namespace of its own, so it needs no
+//! root and goes when its keeper does.
+
+use std::{
+    fs::{self, File},
+    io::{self, ErrorKind, Read},
+    path::PathBuf,
+};
+
+use cadastre_tests::{Process, Program, scratch_dir};
+use tempfile::TempDir;
+
+pub struct Disk {
+    keeper: Process,
+    mount_point: TempDir,
+}
+
+impl Disk {
+    pub async fn mount() -> Self {
+        let mount_point = scratch_dir();
+        let script =
+            r#"mount -t tmpfs -o size=96m tmpfs "$0" && echo mounted && exec tail -f /dev/null"#;
+        let program =
+            Program::new("unshare").args(["--map-root-user", "--mount", "sh", "-c", script]);
+        let keeper = program.arg(mount_point.path()).spawn();
+        keeper.wait_for_log("mounted\n").await;
+        Self { keeper, mount_point }
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        format!("/proc/{}/root{}/{name}", self.keeper.pid(), self.mount_point.path().display())
+            .into()
+    }
+
+    pub fn fill(&self) {
+        let mut ballast = File::create(self.path("ballast")).expect("a file");
+        let filled = io::copy(&mut io::repeat(0).take(1 << 30), &mut ballast);
+        assert_eq!(filled.map_err(|error| error.kind()), Err(ErrorKind::StorageFull));
+    }
+
+    pub fn make_room(&self) {
+        fs::remove_file(self.path("ballast")).expect("the ballast");
+    }
+}

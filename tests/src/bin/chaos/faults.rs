@@ -1,0 +1,158 @@
+//! The faults. A fault lasts for a set time, which is why this file sleeps.
+
+use std::time::Duration;
+
+use anyhow::ensure;
+use cadastre_client::Export;
+use cadastre_ledger::Pool;
+use cadastre_tests::eventually;
+use k8s_openapi::api::{coordination::v1::Lease, core::v1::ConfigMap};
+use kube::{Api, api::ListParams};
+use tokio::time::sleep;
+
+use crate::{
+    api_proxy::Mischief,
+    clients,
+    rig::{LEASE_SECONDS, Replica, Rig, STORE_NAMESPACE, Team},
+};
+
+const BRIEFLY: Duration = Duration::from_millis(1500);
+const PAST_THE_LEASE: Duration = Duration::from_secs(LEASE_SECONDS + 2);
+
+/// What can befall one replica.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fault {
+    Sigkill,
+    Sigterm,
+    SigstopPastTheLease,
+    CutConnections,
+    DroppedGrpcReplies,
+    DroppedApiReplies,
+    RequestsHeldPastTheLease,
+    ExpiredWatches,
+    Throttling,
+    ServerErrors,
+    /// Makes two leaders for a moment, which no timing of the election can prevent.
+    DeletedLease,
+    FullDisk,
+}
+
+use Fault::*;
+
+const OF_ANY_PROCESS: &[Fault] = &[Sigkill, Sigterm, SigstopPastTheLease, CutConnections];
+const OF_API_CLIENTS: &[Fault] = &[
+    DroppedApiReplies,
+    RequestsHeldPastTheLease,
+    ExpiredWatches,
+    Throttling,
+    ServerErrors,
+    DeletedLease,
+];
+
+impl Fault {
+    pub fn of_controllers() -> Vec<Self> {
+        [OF_ANY_PROCESS, OF_API_CLIENTS].concat()
+    }
+
+    pub fn of_allocators(rig: &Rig) -> Vec<Self> {
+        let of_store = if rig.disk.is_some() { &[FullDisk] } else { OF_API_CLIENTS };
+        [OF_ANY_PROCESS, &[DroppedGrpcReplies], of_store].concat()
+    }
+
+    /// Returns when the fault is over, which is before its victim has recovered.
+    pub async fn strike(self, rig: &Rig, team: &Team, victim: &Replica) {
+        let Replica { service, api, wire } = victim;
+        let tamper = async |mischief, period| {
+            api.set(mischief);
+            sleep(period).await;
+            api.set(Mischief::None);
+        };
+        match self {
+            Sigkill => service.restart(),
+            Sigterm => {
+                let status = service.terminate().await;
+                assert!(status.success(), "{} answered SIGTERM with {status}", team.name);
+                service.restart();
+            }
+            SigstopPastTheLease => {
+                service.pause();
+                sleep(PAST_THE_LEASE).await;
+                service.resume();
+            }
+            CutConnections => {
+                api.cut();
+                wire.iter().for_each(|wire| wire.cut());
+            }
+            DroppedGrpcReplies => {
+                wire.iter().for_each(|wire| wire.lose_replies());
+                sleep(BRIEFLY).await;
+                wire.iter().for_each(|wire| wire.cut());
+            }
+            DroppedApiReplies => tamper(Mischief::DropReplies, BRIEFLY).await,
+            RequestsHeldPastTheLease => tamper(Mischief::Hold, PAST_THE_LEASE).await,
+            Throttling => tamper(Mischief::Throttle, BRIEFLY).await,
+            ServerErrors => tamper(Mischief::Fail, BRIEFLY).await,
+            ExpiredWatches => api.expire_watches(),
+            DeletedLease => delete_lease(rig, team).await,
+            FullDisk => fill_disk(rig, victim).await,
+        }
+    }
+}
+
+async fn delete_lease(rig: &Rig, team: &Team) {
+    let namespace = if team.name == "allocator" { STORE_NAMESPACE } else { "kube-system" };
+    let leases = Api::<Lease>::namespaced(rig.cluster.client(), namespace);
+    let name = format!("cadastre-{}", team.name);
+    eventually("a Lease to delete", async || Ok(leases.delete(&name, &Default::default()).await?))
+        .await;
+    sleep(BRIEFLY).await;
+}
+
+/// The store reuses its own free pages first, so this writes until a commit has really failed.
+async fn fill_disk(rig: &Rig, allocator: &Replica) {
+    let (disk, client) = (rig.disk.as_ref().expect("a disk"), rig.client());
+    let failures = async || allocator.service.metric("cadastre_store_failures_total", &[]).await;
+    let (before, mut padding) = (failures().await, Vec::new());
+    disk.fill();
+    eventually("a commit to fail", async || {
+        let names = padding.len()..padding.len() + 500;
+        let more: Vec<_> = names
+            .map(|name| Pool { description: "x".repeat(1000), ..clients::pool(&name.to_string()) })
+            .collect();
+        padding.extend(more.iter().map(|pool| pool.key.clone()));
+        client.put_pools(&clients::writer(), &more).await.ok();
+        ensure!(failures().await > before, "there is still room");
+        Ok(())
+    })
+    .await;
+    sleep(BRIEFLY).await;
+    disk.make_room();
+    let writer = clients::writer();
+    eventually("the padding to go", async || Ok(client.delete_pools(&writer, &padding).await?))
+        .await;
+}
+
+/// Removes the store from under the running allocators.
+pub async fn wipe(rig: &Rig) {
+    let (_, old) = eventually("the ledger's id", async || rig.ledger().await).await;
+    let maps = Api::<ConfigMap>::namespaced(rig.cluster.client(), STORE_NAMESPACE);
+    let ours = ListParams::default().labels("cadastre.dev/ledger");
+    // A commit in flight can add a part, which would make the rest look like a damaged store.
+    eventually("a new ledger", async || {
+        if rig.ledger().await.is_ok_and(|(_, id)| id != old) {
+            return Ok(());
+        }
+        match &rig.disk {
+            Some(disk) => std::fs::remove_file(disk.path("data/ledger.redb"))?,
+            None => drop(maps.delete_collection(&Default::default(), &ours).await?),
+        }
+        sleep(BRIEFLY).await;
+        anyhow::bail!("there is none yet")
+    })
+    .await;
+}
+
+/// Puts an older ledger in the place of the running one.
+pub async fn roll_back(rig: &Rig, to: &Export) {
+    eventually("an import", async || Ok(rig.client().import(to, true).await?)).await;
+}

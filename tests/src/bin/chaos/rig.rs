@@ -1,0 +1,161 @@
+//! The processes under test, each with lines of its own that can be tampered with.
+
+use anyhow::{Context, ensure};
+use cadastre_client::{Client, Config, Replicas};
+use cadastre_tests::{Cluster, Program, Service, eventually, free_address};
+
+use crate::{api_proxy::ApiProxy, disk::Disk, subjects::Subject, wire::Wire};
+
+/// Short, so that a run has many takeovers.
+pub const LEASE_SECONDS: u64 = 5;
+pub const STORE_NAMESPACE: &str = "default";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum StoreKind {
+    /// Three allocators
+    Kubernetes,
+    /// One allocator, on a disk that fills
+    Embedded,
+}
+
+pub struct Replica {
+    pub service: Service,
+    pub api: ApiProxy,
+    /// An allocator has one.
+    pub wire: Option<Wire>,
+}
+
+/// The replicas of one service.
+pub struct Team {
+    pub name: &'static str,
+    pub replicas: Vec<Replica>,
+}
+
+pub struct Rig {
+    pub allocators: Team,
+    pub controllers: Vec<Team>,
+    /// The embedded store's.
+    pub disk: Option<Disk>,
+    pub cluster: Cluster,
+}
+
+impl Replica {
+    async fn start(cluster: &Cluster, program: Program, wire: Option<Wire>) -> Self {
+        let api = ApiProxy::start(cluster.client()).await;
+        let program = program
+            .flag("--kubeconfig", cluster.kubeconfig_for(&api.url(), &cluster.token()))
+            .flag("--leader-elect-lease-duration", format!("{LEASE_SECONDS}s"))
+            .args(["--leader-elect-renew-deadline=4s", "--leader-elect-retry-period=700ms"]);
+        Self { service: Service::spawn(program), api, wire }
+    }
+}
+
+impl Team {
+    /// Waits for a replica that is doing the work.
+    pub async fn leader(&self) -> &Replica {
+        let gauge = match self.name {
+            "allocator" => "cadastre_allocator_leader",
+            _ => "cadastre_session_open",
+        };
+        eventually(&format!("a {} that leads", self.name), async || {
+            for replica in &self.replicas {
+                if replica.service.metric(gauge, &[]).await == 1.0 {
+                    return Ok(replica);
+                }
+            }
+            anyhow::bail!("none has {gauge} at 1")
+        })
+        .await
+    }
+}
+
+impl Rig {
+    pub async fn start(cluster: Cluster, store: StoreKind, subjects: &[Box<dyn Subject>]) -> Self {
+        let disk = if store == StoreKind::Embedded { Some(Disk::mount().await) } else { None };
+        let mut replicas = Vec::new();
+        for _ in 0..if disk.is_some() { 1 } else { 3 } {
+            let listen = free_address();
+            let wire = Wire::start(listen).await;
+            let program = Program::binary("allocator")
+                .flag("--listen", listen.to_string())
+                .flag("--advertise-address", wire.address.to_string())
+                .arg("--history-max-entries=2000");
+            let program = match &disk {
+                Some(disk) => program.flag("--data-dir", disk.path("data")),
+                None => program.arg("--store=kubernetes").flag("--namespace", STORE_NAMESPACE),
+            };
+            replicas.push(Replica::start(&cluster, program, Some(wire)).await);
+        }
+        let allocators = Team { name: "allocator", replicas };
+        let mut rig = Self { allocators, controllers: Vec::new(), disk, cluster };
+        for subject in subjects {
+            // One of each pair is given a list, and the other finds the leader through its Lease.
+            let listed = format!("--allocator={}", rig.urls().join(","));
+            let discovered = format!("--namespace={STORE_NAMESPACE}");
+            let mut replicas = Vec::new();
+            for finding in [&listed, if rig.disk.is_some() { &listed } else { &discovered }] {
+                let program = subject.program().arg(finding);
+                replicas.push(Replica::start(&rig.cluster, program, None).await);
+            }
+            rig.controllers.push(Team { name: subject.name(), replicas });
+        }
+        rig
+    }
+
+    fn teams(&self) -> impl Iterator<Item = &Team> {
+        self.controllers.iter().chain([&self.allocators])
+    }
+
+    /// Copies every replica's log to where it outlasts the run.
+    pub fn keep_logs(&self) {
+        let dir =
+            tempfile::Builder::new().prefix("cadastre-chaos-").tempdir().expect("a folder").keep();
+        for team in self.teams() {
+            for (at, replica) in team.replicas.iter().enumerate() {
+                let copy = dir.join(format!("{}-{at}.log", team.name));
+                std::fs::copy(replica.service.log_path(), copy).expect("a copy of a log");
+            }
+        }
+        println!("the logs are in {}", dir.display());
+    }
+
+    fn urls(&self) -> Vec<String> {
+        let wires = self.allocators.replicas.iter().flat_map(|replica| &replica.wire);
+        wires.map(|wire| format!("http://{}", wire.address)).collect()
+    }
+
+    pub fn client(&self) -> Client {
+        Client::new(Config::new(Replicas::Listed(self.urls()))).consistent()
+    }
+
+    /// The leading allocator's epoch and the id of its ledger.
+    pub async fn ledger(&self) -> anyhow::Result<(String, String)> {
+        let mut leaders = Vec::new();
+        for url in self.urls() {
+            leaders.extend(Some(Client::plain(&url)?.status().await?).filter(|it| it.leading));
+        }
+        ensure!(leaders.len() == 1, "{} allocators lead", leaders.len());
+        let status = leaders.remove(0);
+        Ok((status.header.context("no header")?.epoch, status.origin.context("no origin")?.id))
+    }
+
+    /// Waits until every replica is ready and every controller that keeps claims has a session.
+    pub async fn recovered(&self, subjects: &[Box<dyn Subject>]) {
+        for replica in self.teams().flat_map(|it| &it.replicas) {
+            replica.service.ready().await;
+        }
+        eventually("one allocator to lead", async || self.ledger().await).await;
+        for subject in subjects.iter().filter(|subject| subject.has_session()) {
+            let manager = format!("kubernetes/{}", subject.name());
+            eventually(&format!("{manager}'s session"), async || {
+                let leader = &self.allocators.leader().await.service;
+                ensure!(leader.metric("cadastre_sessions", &[("manager", &manager)]).await == 1.0);
+                Ok(())
+            })
+            .await;
+        }
+        for team in &self.controllers {
+            team.leader().await;
+        }
+    }
+}
