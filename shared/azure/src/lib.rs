@@ -1,0 +1,37 @@
+//! Azure, as far as Cadastre needs it: azure.json, credentials, and a few calls to Azure Resource
+//! Manager (ARM).
+//!
+//! ```no_run
+//! # async fn example() -> anyhow::Result<()> {
+//! use cadastre_azure::{Config, Route, RouteTableClient};
+//!
+//! let config = Config::load("/etc/kubernetes/azure.json".as_ref())?;
+//! let client = RouteTableClient::new(&config)?;
+//! let mut table = match client.get().await? {
+//!     Some(table) => table,
+//!     None => client.blank()?,
+//! };
+//! let mut routes = table.routes();
+//! routes.push(Route::via("a____102440024", "10.244.0.0/24", "10.0.0.4".parse()?));
+//! table.set_routes(routes);
+//! client.put(&table).await?;
+//! # Ok(()) }
+//! ```
+
+mod certificate;
+mod client;
+mod cloud;
+mod config;
+mod credentials;
+mod error;
+mod file;
+mod metrics;
+mod operation;
+mod pace;
+mod route_table;
+mod tags;
+
+pub use config::Config;
+pub use error::{Error, Kind};
+pub use route_table::{NETWORK_API_VERSION, Route, RouteTable, RouteTableClient};
+pub use tags::Tags;

@@ -1,0 +1,239 @@
+//! A strict stand-in for Azure Resource Manager (ARM) and its token endpoints, on loopback.
+//!
+//! ```text
+//! let arm = Arm::start();
+//! let routes = Service::spawn(arm.point(program));      // adds --cloud-config
+//! arm.add_route("office", "192.168.0.0/16", "10.0.0.9"); // as a second writer
+//! arm.inject(Fault::throttle(2).on("PUT"));
+//! assert_eq!(arm.next_hops()["10.244.0.0/24"], "10.0.0.4");
+//! assert_eq!(arm.puts().len(), 2);
+//! ```
+//!
+//! Bodies, ETags, 404, 412 and operations that succeed are held to recordings of the real service by
+//! the conformance tests. No recording shows throttling, a busy or full table, a refused route, or an
+//! operation that fails: those follow Microsoft's documentation and users' reports.
+
+mod faults;
+mod http;
+mod login;
+mod route_rules;
+mod route_tables;
+mod state;
+
+use std::{
+    collections::BTreeMap,
+    fs,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+pub use faults::Fault;
+pub use http::{Reply, Request};
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+pub use state::Settings;
+use state::State;
+use tempfile::TempDir;
+
+use crate::{Program, scratch_dir};
+
+/// The one tenant.
+pub const TENANT: &str = "11111111-1111-1111-1111-111111111111";
+/// The one subscription.
+pub const SUBSCRIPTION: &str = "00000000-0000-0000-0000-000000000000";
+/// The resource group that exists from the start.
+pub const GROUP: &str = "Cadastre-Lab";
+/// Where everything is.
+pub const LOCATION: &str = "westeurope";
+/// The route table that azure.json names. It does not exist until someone writes it.
+pub const TABLE: &str = "pods";
+/// The one application.
+pub const CLIENT: &str = "22222222-2222-2222-2222-222222222222";
+/// The application's secret, and also its federated token.
+pub const SECRET: &str = "lab-secret-that-no-log-may-show";
+/// How every access token starts.
+pub const TOKEN_PREFIX: &str = "lab-token-";
+
+/// A running stand-in. It stops when dropped.
+pub struct Arm {
+    state: Arc<Mutex<State>>,
+    server: http::Server,
+    dir: TempDir,
+}
+
+impl Arm {
+    /// Starts one, with an empty resource group.
+    pub fn start() -> Self {
+        let state = Arc::new(Mutex::new(State::default()));
+        let arm = Self { server: http::Server::start(&state), state, dir: scratch_dir() };
+        fs::write(arm.authority_file(), &arm.server.authority).expect("a PEM file");
+        arm.add_group(GROUP);
+        arm
+    }
+
+    /// Its origin, such as `https://127.0.0.1:12001`.
+    pub fn url(&self) -> String {
+        self.state.lock().url.clone()
+    }
+
+    /// The certificate that a client must trust.
+    pub fn authority_file(&self) -> PathBuf {
+        self.dir.path().join("ca.crt")
+    }
+
+    /// Writes an azure.json for the stand-in, with `overrides` replacing its keys.
+    pub fn config_file(&self, overrides: Value) -> PathBuf {
+        let mut config = json!({
+            "cloud": "AzurePublicCloud",
+            "resourceManagerEndpoint": self.url(),
+            "tenantId": TENANT,
+            "subscriptionId": SUBSCRIPTION,
+            "resourceGroup": GROUP,
+            "location": LOCATION,
+            "routeTableName": TABLE,
+            "aadClientId": CLIENT,
+            "aadClientSecret": SECRET,
+        });
+        for (key, value) in overrides.as_object().expect("an object of overrides") {
+            config[key] = value.clone();
+        }
+        let path = self.dir.path().join(format!("azure-{:08x}.json", rand::random::<u32>()));
+        fs::write(&path, format!("{config:#}\n")).expect("an azure.json");
+        path
+    }
+
+    /// The same, for a client in this process.
+    pub fn config(&self, overrides: Value) -> cadastre_azure::Config {
+        // The variables that would keep it on loopback cannot be set for this process.
+        assert!(overrides.get("useManagedIdentityExtension").is_none(), "use Arm::point_with");
+        let file = fs::read(self.config_file(overrides)).expect("an azure.json");
+        cadastre_azure::Config::parse(&file, |_| None)
+            .and_then(|config| config.trusting_only(self.server.authority.as_bytes()))
+            .expect("a valid azure.json")
+    }
+
+    /// Points one of Cadastre's binaries at the stand-in.
+    pub fn point(&self, program: Program) -> Program {
+        self.point_with(program, json!({}))
+    }
+
+    /// [`Arm::point`], with other keys in azure.json.
+    pub fn point_with(&self, program: Program, overrides: Value) -> Program {
+        self.point_at_file(program, &self.config_file(overrides))
+    }
+
+    /// [`Arm::point`], with the caller's own azure.json.
+    pub fn point_at_file(&self, program: Program, file: &Path) -> Program {
+        program
+            .flag("--cloud-config", file)
+            .env("SSL_CERT_FILE", self.authority_file())
+            // With these set, a managed identity never asks the instance metadata service.
+            .env("IDENTITY_ENDPOINT", format!("{}/msi/token", self.url()))
+            .env("IDENTITY_HEADER", SECRET)
+    }
+
+    /// Changes how it behaves.
+    pub fn set(&self, change: impl FnOnce(&mut Settings)) {
+        change(&mut self.state.lock().settings);
+    }
+
+    /// Creates a resource group.
+    pub fn add_group(&self, name: &str) {
+        self.state.lock().groups.insert(name.to_lowercase());
+    }
+
+    /// Makes a resource group unknown, so that all in it answers `ResourceGroupNotFound`.
+    pub fn remove_group(&self, name: &str) {
+        self.state.lock().groups.remove(&name.to_lowercase());
+    }
+
+    /// Lets the application sign in with this certificate, given as DER.
+    pub fn register_certificate(&self, der: &[u8]) {
+        self.state.lock().login.certificate = Some(der.into());
+    }
+
+    /// Refuses every token issued so far.
+    pub fn revoke_tokens(&self) {
+        self.state.lock().login.tokens.clear();
+    }
+
+    /// Queues a fault. A request meets the first one that matches it.
+    pub fn inject(&self, fault: Fault) {
+        self.state.lock().faults.push(fault);
+    }
+
+    /// Drops the faults that are left.
+    pub fn heal(&self) {
+        self.state.lock().faults.clear();
+    }
+
+    /// Every request so far, oldest first, those for tokens included.
+    pub fn requests(&self) -> Vec<Request> {
+        self.state.lock().log.clone()
+    }
+
+    /// Every PUT so far, accepted or not.
+    pub fn puts(&self) -> Vec<Request> {
+        self.state.lock().log.iter().filter(|request| request.method == "PUT").cloned().collect()
+    }
+
+    /// The route table, as a GET would show it.
+    pub fn table(&self) -> Option<Value> {
+        self.state.lock().tables.shown(&route_tables::default_id())
+    }
+
+    /// The routes that carry packets: those of the last write that succeeded.
+    pub fn routes(&self) -> Vec<Value> {
+        self.state.lock().tables.effective(&route_tables::default_id())
+    }
+
+    /// The next hop (its address, or else its type) of each of [`Arm::routes`], by prefix.
+    pub fn next_hops(&self) -> BTreeMap<String, String> {
+        let hop = |route: &Value| {
+            let text = |key: &str| route["properties"][key].as_str().map(String::from);
+            Some((text("addressPrefix")?, text("nextHopIpAddress").or(text("nextHopType"))?))
+        };
+        self.routes().iter().filter_map(hop).collect()
+    }
+
+    /// Acts as a second writer, at once. It creates the table if need be, and a write that is still
+    /// running succeeds first. Panics if ARM would refuse the result.
+    pub fn edit_table(&self, edit: impl FnOnce(&mut Value)) {
+        self.state.lock().edit_table(edit);
+    }
+
+    /// Adds or replaces a [`route`] as a second writer.
+    pub fn add_route(&self, name: &str, prefix: &str, next_hop: &str) {
+        self.edit_table(|table| {
+            routes_of(table).retain(|route| route["name"] != name);
+            routes_of(table).push(route(name, prefix, next_hop));
+        });
+    }
+
+    /// Removes the route for `prefix` as a second writer.
+    pub fn remove_route(&self, prefix: &str) {
+        self.edit_table(|table| {
+            routes_of(table).retain(|route| route["properties"]["addressPrefix"] != prefix);
+        });
+    }
+
+    /// Deletes the route table.
+    pub fn delete_table(&self) {
+        self.state.lock().tables.remove(&route_tables::default_id());
+    }
+}
+
+/// A route's JSON. `next_hop` is an address, or a type such as `Internet` or `None`.
+pub fn route(name: &str, prefix: &str, next_hop: &str) -> Value {
+    let mut properties = json!({"addressPrefix": prefix, "nextHopType": next_hop});
+    if next_hop.parse::<std::net::IpAddr>().is_ok() {
+        properties["nextHopType"] = json!("VirtualAppliance");
+        properties["nextHopIpAddress"] = json!(next_hop);
+    }
+    json!({"name": name, "properties": properties})
+}
+
+/// The routes in a table's JSON.
+pub fn routes_of(table: &mut Value) -> &mut Vec<Value> {
+    table["properties"]["routes"].as_array_mut().expect("a list of routes")
+}

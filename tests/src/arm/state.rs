@@ -1,0 +1,162 @@
+//! What ARM checks on every request, before a resource provider sees it.
+
+use std::{
+    collections::BTreeSet,
+    time::{Duration, Instant},
+};
+
+use serde_json::{Value, json};
+
+use super::{
+    Fault, Reply, Request, SUBSCRIPTION, faults::Effect, login::Login, route_tables::Tables,
+};
+
+/// How the stand-in behaves.
+#[derive(Clone, Debug)]
+pub struct Settings {
+    /// How long a write takes. Meanwhile the table is `Updating`, and refuses other writes as busy.
+    pub operation_time: Duration,
+    /// The `Retry-After`, in seconds, on accepted writes and on operations that still run.
+    pub poll_after: Option<u64>,
+    /// The most routes that a table takes.
+    pub route_limit: usize,
+    /// The most items on one page of a list.
+    pub page_size: usize,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        let operation_time = Duration::from_millis(50);
+        Self { operation_time, poll_after: None, route_limit: 400, page_size: 100 }
+    }
+}
+
+/// One of ARM's token buckets.
+#[derive(Default)]
+struct Bucket {
+    spent: f64,
+    at: Option<Instant>,
+}
+
+impl Bucket {
+    /// What is left after one more request, if there is room for it.
+    fn take(&mut self, size: f64, per_second: f64) -> Option<u32> {
+        let idle = self.at.replace(Instant::now()).map(|at| at.elapsed()).unwrap_or_default();
+        self.spent = (self.spent - idle.as_secs_f64() * per_second).max(0.0);
+        (self.spent + 1.0 <= size).then(|| {
+            self.spent += 1.0;
+            (size - self.spent) as u32
+        })
+    }
+}
+
+#[derive(Default)]
+pub(super) struct State {
+    pub url: String,
+    pub settings: Settings,
+    /// In lower case.
+    pub groups: BTreeSet<String>,
+    pub login: Login,
+    pub tables: Tables,
+    pub faults: Vec<Fault>,
+    pub log: Vec<Request>,
+    reads: Bucket,
+    writes: Bucket,
+}
+
+impl State {
+    pub fn answer(&mut self, mut request: Request) -> Reply {
+        let reply = match self.login.answer(&request, &self.url) {
+            Some(reply) => reply,
+            None => self.admit(&request).unwrap_or_else(|refusal| refusal),
+        };
+        request.status = reply.status;
+        self.log.push(request);
+        reply
+    }
+
+    fn admit(&mut self, request: &Request) -> Result<Reply, Reply> {
+        self.login.authorise(request)?;
+        let version = request.query.get("api-version").ok_or_else(|| {
+            Reply::error(400, "MissingApiVersionParameter", "The api-version is required.")
+        })?;
+        if version.trim_end_matches("-preview").parse::<jiff::civil::Date>().is_err() {
+            return Err(Reply::error(400, "InvalidApiVersionParameter", version));
+        }
+        let (quota, left) = match request.method.as_str() {
+            "GET" => ("reads", self.reads.take(250.0, 25.0)),
+            _ => ("writes", self.writes.take(200.0, 10.0)),
+        };
+        let left = left.ok_or_else(|| Reply::throttled(1))?;
+        let reply = self.disturb(request).unwrap_or_else(|refusal| refusal);
+        Ok(reply.header(&format!("x-ms-ratelimit-remaining-subscription-{quota}"), left))
+    }
+
+    fn disturb(&mut self, request: &Request) -> Result<Reply, Reply> {
+        let mut faults = self.faults.iter_mut();
+        match faults.find_map(|fault| fault.strikes(request).then(|| fault.effect.clone())) {
+            None => self.dispatch(request, None),
+            Some(Effect::Answer(reply)) => Ok(reply),
+            Some(Effect::FailOperation(code)) => self.dispatch(request, Some(code)),
+            Some(Effect::LoseAnswer) => {
+                self.dispatch(request, None)?;
+                Err(Reply::error(504, "GatewayTimeout", "The provider did not answer in time."))
+            }
+            Some(Effect::Delay(delay)) => {
+                let mut reply = self.dispatch(request, None).unwrap_or_else(|refusal| refusal);
+                reply.delay = delay;
+                Ok(reply)
+            }
+            Some(Effect::Race(edit)) => {
+                self.edit_table(&*edit);
+                self.dispatch(request, None)
+            }
+        }
+    }
+
+    fn dispatch(&mut self, request: &Request, failure: Option<String>) -> Result<Reply, Reply> {
+        let path = request.path.to_lowercase();
+        let segments: Vec<&str> = path.split('/').skip(1).collect();
+        let ["subscriptions", SUBSCRIPTION, rest @ ..] = &segments[..] else {
+            return Err(Reply::error(404, "SubscriptionNotFound", "No such subscription."));
+        };
+        if let ["resourcegroups", group, ..] = rest
+            && !self.groups.contains(*group)
+        {
+            let message = format!("Resource group '{group}' could not be found.");
+            return Err(Reply::error(404, "ResourceGroupNotFound", message));
+        }
+        match (request.method.as_str(), rest) {
+            ("GET", ["providers", _, "locations", _, "operations", id]) => self.operation(id),
+            (method, ["resourcegroups", _, "providers", "microsoft.network", "routetables", rest @ ..]) => {
+                match (method, rest) {
+                    ("GET", []) => Ok(self.list_tables(request)),
+                    ("GET", [_]) => self.get_table(request),
+                    ("PUT", [_]) => self.put_table(request, failure),
+                    ("DELETE", [_]) => Ok(self.delete_table(request)),
+                    _ => Err(unsupported()),
+                }
+            }
+            _ => Err(unsupported()),
+        }
+    }
+
+    /// The page of `items` that `request` asks for.
+    pub fn page(&self, request: &Request, items: impl IntoIterator<Item = Value>) -> Reply {
+        let skip = request.query.get("$skiptoken").and_then(|text| text.parse().ok()).unwrap_or(0);
+        let mut items = items.into_iter().skip(skip);
+        let page: Vec<_> = items.by_ref().take(self.settings.page_size).collect();
+        let mut query = request.query.clone();
+        query.insert("$skiptoken".into(), (skip + page.len()).to_string());
+        let mut body = json!({"value": page});
+        if items.next().is_some() {
+            let link = reqwest::Url::parse_with_params(&(self.url.clone() + &request.path), query);
+            body["nextLink"] = json!(link.expect("a URL").as_str());
+        }
+        Reply::new(200, body)
+    }
+}
+
+pub(super) fn unsupported() -> Reply {
+    Reply::error(400, "InvalidResourceType", "The stand-in does not serve this call.")
+}
