@@ -5,6 +5,7 @@
 
 mod allocator;
 mod chaos;
+mod azure;
 mod crds;
 mod demo;
 mod lab;

@@ -13,6 +13,7 @@
 //! shows the end of its log if that is because of a panic.
 
 mod allocator;
+pub mod arm;
 mod cluster;
 mod metrics;
 mod netns;

@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use azure_core::credentials::{Secret, TokenCredential};
 use cadastre_runtime::Backoff;
-use reqwest::{Method, RequestBuilder, Url, header::HeaderMap, redirect};
+use reqwest::{RequestBuilder, Url, header::HeaderMap, redirect};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 use tokio::sync::Mutex;
@@ -56,8 +56,8 @@ impl Reply {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Page<T> {
-    value: Vec<T>,
+struct Page {
+    value: Vec<Value>,
     next_link: Option<String>,
 }
 
@@ -129,15 +129,18 @@ impl Client {
     }
 
     /// Reads every page. An error on any page is an error for all.
-    pub async fn list<T: DeserializeOwned>(
+    pub async fn list<T>(
         &self,
         operation: &str,
         mut url: Url,
+        reduce: fn(&Value) -> Result<T, Error>,
     ) -> Result<Vec<T>, Error> {
         let mut items = Vec::new();
         for _ in 0..MOST_PAGES {
-            let page: Page<T> = self.get(operation, &url).await?.decode()?;
-            items.extend(page.value);
+            let page: Page = self.get(operation, &url).await?.decode()?;
+            for item in &page.value {
+                items.push(reduce(item)?);
+            }
             match page.next_link.filter(|link| !link.is_empty()) {
                 Some(link) => url = self.link(&link)?,
                 None => return Ok(items),
@@ -154,7 +157,7 @@ impl Client {
         etag: Option<&str>,
         body: &Value,
     ) -> Result<Reply, Error> {
-        let request = self.http.request(Method::PUT, url.clone()).json(body);
+        let request = self.http.put(url.clone()).json(body);
         let request = match etag {
             Some(etag) => request.header("If-Match", etag),
             None => request.header("If-None-Match", "*"),
@@ -172,7 +175,8 @@ impl Client {
         let token = self.token().await?;
         let reply = exchange(operation, request.bearer_auth(token.secret())).await?;
         let remaining = format!("x-ms-ratelimit-remaining-subscription-{}", quota.name);
-        if let Some(left) = reply.headers.get(remaining).and_then(|v| v.to_str().ok()?.parse().ok()) {
+        if let Some(left) = reply.headers.get(remaining).and_then(|v| v.to_str().ok()?.parse().ok())
+        {
             metrics::REMAINING.with_label_values(&[quota.name]).set(left);
         }
         if reply.status == 401 {
@@ -204,7 +208,7 @@ impl Client {
                 // Starting over reads a renewed certificate or token file.
                 *signed_in = None;
                 metrics::LOGIN_FAILURES.with_label_values::<&str>(&[]).inc();
-                Err(Error::new(Kind::Denied, format!("cannot sign in to Azure: {error:#}")))
+                Err(Error::login(&error))
             }
         }
     }

@@ -66,7 +66,11 @@ impl Cloud {
             login: format!("https://login.{login}"),
             audience: format!("https://management.core.{audience}/"),
         };
-        Ok(Self { arm: format!("https://management.{arm}").parse()?, authority: Some(authority), name })
+        Ok(Self {
+            arm: format!("https://management.{arm}").parse()?,
+            authority: Some(authority),
+            name,
+        })
     }
 
     /// Picks ours from the clouds that ARM lists.
@@ -126,8 +130,10 @@ mod tests {
             }))
             .unwrap()
         });
-        for (host, name, login) in [("b", "a", Some("b")), ("c", "B", Some("b")), ("c", "c", None)] {
-            let cloud = read(&format!("cloud: {name}\nresourceManagerEndpoint: https://{host}.test"));
+        for (host, name, login) in [("b", "a", Some("b")), ("c", "B", Some("b")), ("c", "c", None)]
+        {
+            let cloud =
+                read(&format!("cloud: {name}\nresourceManagerEndpoint: https://{host}.test"));
             assert_eq!(cloud.choose(&listed).ok().map(|found| found.login).as_deref(), login);
         }
     }

@@ -1,6 +1,6 @@
 //! The settings in azure.json.
 
-use std::{fs, io::Read, path::Path};
+use std::{fs, io::Read, path::Path, time::Duration};
 
 use anyhow::{Context, ensure};
 
@@ -25,6 +25,8 @@ pub struct Config {
     pub network_subscription: String,
     /// The route table's tags. There are none for a table outside the cluster's resource group.
     pub tags: Tags,
+    /// How long a VM may be missing before its Node is deleted.
+    pub missing_vm_grace: Option<Duration>,
     pub(crate) network_tenant: Option<String>,
     pub(crate) cloud: Cloud,
     pub(crate) login: Login,
@@ -60,6 +62,7 @@ impl Config {
             network_subscription: name(&file, "networkResourceSubscriptionID")?
                 .unwrap_or_else(|| subscription.clone()),
             tags: if own_table { Tags::read(&file) } else { Tags::default() },
+            missing_vm_grace: seconds(&file, "nodeInstanceNotFoundGracePeriodInSeconds")?,
             network_tenant: file.text("networkResourceTenantID"),
             cloud: Cloud::read(&file)?,
             login: Login::read(&file, |name| variable(name).filter(|value| !value.is_empty()))?,
@@ -74,6 +77,12 @@ impl Config {
         self.only_authority = Some(reqwest::Certificate::from_pem(authority)?);
         Ok(self)
     }
+}
+
+fn seconds(file: &File, key: &str) -> anyhow::Result<Option<Duration>> {
+    let number = file.text(key).map(|text| text.parse::<i32>()).transpose();
+    let number = number.with_context(|| format!("{key} must be a whole number"))?;
+    Ok(number.and_then(|number| number.try_into().ok()).map(Duration::from_secs))
 }
 
 /// A value that becomes one segment of a URL's path.
@@ -151,7 +160,10 @@ mod tests {
         let with = |keys: &str| parse(CLEAN.replacen('{', &format!("{{{keys},"), 1)).unwrap();
         let away =
             with(r#""routeTableResourceGroup": "net", "networkResourceSubscriptionId": "hub""#);
-        assert_eq!((&*away.route_table_resource_group, &*away.network_subscription), ("net", "hub"));
+        assert_eq!(
+            (&*away.route_table_resource_group, &*away.network_subscription),
+            ("net", "hub")
+        );
         assert_eq!(away.tags, Tags::default());
         assert_ne!(with(r#""routeTableResourceGroup": "GROUP""#).tags, Tags::default());
     }

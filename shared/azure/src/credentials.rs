@@ -33,7 +33,8 @@ impl Login {
     pub fn read(file: &File, variable: impl Fn(&str) -> Option<String>) -> anyhow::Result<Self> {
         let token_file = variable("AZURE_FEDERATED_TOKEN_FILE");
         let secret = variable("AZURE_CLIENT_SECRET").or_else(|| file.verbatim("aadClientSecret"));
-        let proof = if file.switch("useFederatedWorkloadIdentityExtension")? || token_file.is_some() {
+        let proof = if file.switch("useFederatedWorkloadIdentityExtension")? || token_file.is_some()
+        {
             let path = token_file.or_else(|| file.text("aadFederatedTokenFile")).context(
                 "workload identity needs aadFederatedTokenFile or AZURE_FEDERATED_TOKEN_FILE",
             )?;
@@ -142,7 +143,8 @@ mod tests {
             ("aadClientCertPath: /c", "AZURE_TENANT_ID", r#""variable", client: "c", proof: Cert"#),
         ] {
             let file = File::parse(format!("tenantId: t\naadClientId: c\n{keys}").as_bytes());
-            let login = Login::read(&file.unwrap(), |name| (name == set).then(|| "variable".into()));
+            let login =
+                Login::read(&file.unwrap(), |name| (name == set).then(|| "variable".into()));
             let login = format!("{:?}", login.unwrap());
             assert!(login.contains(expected), "{keys} with {set}: {login}");
         }

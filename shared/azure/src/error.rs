@@ -59,6 +59,24 @@ impl Error {
         Self::new(Kind::Unavailable, format!("cannot reach ARM: {error:#}"))
     }
 
+    pub(crate) fn login(error: &anyhow::Error) -> Self {
+        // Entra's own words start with its code. The IDs after them differ each time, and would make
+        // each attempt a new Event.
+        let text = format!("{error:#}");
+        let text = &text[text.find("AADSTS").unwrap_or(0)..];
+        let ends = ["Trace ID", "\\r\\n", "To troubleshoot"].into_iter();
+        let end = ends.filter_map(|mark| text.find(mark)).min().unwrap_or(text.len());
+        Self::new(Kind::Denied, format!("cannot sign in to Azure: {}", &text[..end]))
+    }
+
+    /// Whether ARM itself says that the resource or its parent does not exist. A missing group or
+    /// subscription more likely means a wrong setting, and a bare 404 may come from a proxy.
+    pub(crate) fn is_absence(&self) -> bool {
+        self.kind == Kind::NotFound
+            && ["ResourceNotFound", "ParentResourceNotFound", "NotFound"]
+                .contains(&self.code.as_str())
+    }
+
     /// From an HTTP status that is not a success, and its body.
     pub(crate) fn refusal(status: u16, body: &Value, retry_after: Option<Duration>) -> Self {
         let kind = match status {

@@ -16,6 +16,7 @@ const KEYS: &[&str] = &[
     "location",
     "networkResourceSubscriptionID",
     "networkResourceTenantID",
+    "nodeInstanceNotFoundGracePeriodInSeconds",
     "resourceGroup",
     "resourceManagerEndpoint",
     "routeTableName",

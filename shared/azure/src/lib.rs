@@ -21,17 +21,23 @@
 mod certificate;
 mod client;
 mod cloud;
+mod compute;
 mod config;
 mod credentials;
 mod error;
 mod file;
+mod machines;
 mod metrics;
 mod operation;
 mod pace;
+mod resource_id;
 mod route_table;
 mod tags;
 
+pub use compute::ComputeClient;
 pub use config::Config;
 pub use error::{Error, Kind};
+pub use machines::{InstanceView, Machine, Nic, PublicIp, Readable, ScaleSet};
+pub use resource_id::ResourceId;
 pub use route_table::{NETWORK_API_VERSION, Route, RouteTable, RouteTableClient};
 pub use tags::Tags;

@@ -59,7 +59,8 @@ impl Quota {
         if left.is_zero() {
             return Ok(());
         }
-        let mut error = Error::new(Kind::Throttled, format!("ARM asked for a pause in {}", self.name));
+        let mut error =
+            Error::new(Kind::Throttled, format!("ARM asked for a pause in {}", self.name));
         error.retry_after = Some(left);
         Err(error)
     }

@@ -41,7 +41,8 @@ impl Route {
     /// The address that it leads to, if its next hop is a `VirtualAppliance`.
     pub fn next_hop(&self) -> Option<IpAddr> {
         let properties = &self.0["properties"];
-        let appliance = properties["nextHopType"].as_str()?.eq_ignore_ascii_case("VirtualAppliance");
+        let appliance =
+            properties["nextHopType"].as_str()?.eq_ignore_ascii_case("VirtualAppliance");
         properties["nextHopIpAddress"].as_str().filter(|_| appliance)?.parse().ok()
     }
 
@@ -60,7 +61,8 @@ impl RouteTable {
     /// Checks that `body` is a table that can be edited and written back without loss.
     pub fn from_json(body: Value) -> Result<Self, Error> {
         let routes = body["properties"]["routes"].as_array();
-        let sound = routes.is_some_and(|all| all.iter().all(|route| route["properties"].is_object()));
+        let sound =
+            routes.is_some_and(|all| all.iter().all(|route| route["properties"].is_object()));
         if !sound || !body["etag"].is_string() {
             return Err(Error::malformed("a route table lacks its ETag or its list of routes"));
         }
@@ -85,7 +87,13 @@ impl RouteTable {
 
     /// Every route, in ARM's order.
     pub fn routes(&self) -> Vec<Route> {
-        self.0["properties"]["routes"].as_array().into_iter().flatten().cloned().map(Route).collect()
+        self.0["properties"]["routes"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .cloned()
+            .map(Route)
+            .collect()
     }
 
     /// Replaces every route. Those to keep must come from [`RouteTable::routes`].
@@ -130,7 +138,12 @@ impl RouteTableClient {
             config.login.move_to(tenant);
         }
         let client = Arc::new(Client::new(&config)?);
-        Ok(Self { url: client.url(&id, NETWORK_API_VERSION), client, id, location: config.location })
+        Ok(Self {
+            url: client.url(&id, NETWORK_API_VERSION),
+            client,
+            id,
+            location: config.location,
+        })
     }
 
     /// Speaks another version than [`NETWORK_API_VERSION`].
@@ -148,7 +161,7 @@ impl RouteTableClient {
     pub async fn get(&self) -> Result<Option<RouteTable>, Error> {
         match self.client.get("get_route_table", &self.url).await {
             Ok(reply) => RouteTable::from_json(reply.body).map(Some),
-            Err(error) if error.kind == Kind::NotFound && error.code == "ResourceNotFound" => Ok(None),
+            Err(error) if error.is_absence() => Ok(None),
             Err(error) => Err(error),
         }
     }
@@ -156,7 +169,10 @@ impl RouteTableClient {
     /// An empty table, which [`RouteTableClient::put`] creates.
     pub fn blank(&self) -> Result<RouteTable, Error> {
         let location = self.location.as_ref().ok_or_else(|| {
-            Error::new(Kind::Invalid, "cannot create the route table: location is not set in azure.json")
+            Error::new(
+                Kind::Invalid,
+                "cannot create the route table: location is not set in azure.json",
+            )
         })?;
         Ok(RouteTable(json!({"location": location, "properties": {"routes": []}})))
     }
@@ -164,7 +180,8 @@ impl RouteTableClient {
     /// Writes the table, unless someone else has since it was read, and waits until ARM has finished.
     /// It is sent once. Whatever the outcome, the table must be read again before the next write.
     pub async fn put(&self, table: &RouteTable) -> Result<(), Error> {
-        let accepted = self.client.put("put_route_table", &self.url, table.etag(), &table.0).await?;
+        let accepted =
+            self.client.put("put_route_table", &self.url, table.etag(), &table.0).await?;
         self.client.finish(&self.url, accepted).await
     }
 }

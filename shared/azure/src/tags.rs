@@ -37,7 +37,10 @@ impl Tags {
     }
 
     /// What a resource's tags should become, or `None` if they are right as they are.
-    pub fn corrected(&self, current: &BTreeMap<String, String>) -> Option<BTreeMap<String, String>> {
+    pub fn corrected(
+        &self,
+        current: &BTreeMap<String, String>,
+    ) -> Option<BTreeMap<String, String>> {
         if self.wanted.is_empty() {
             return None;
         }

@@ -42,7 +42,9 @@ impl Login {
         let header = request.headers.get("authorization");
         match header.and_then(|header| header.strip_prefix("Bearer ")) {
             Some(token) if self.tokens.contains(token) => Ok(()),
-            Some(_) => Err(Reply::error(401, "InvalidAuthenticationToken", "The token is invalid.")),
+            Some(_) => {
+                Err(Reply::error(401, "InvalidAuthenticationToken", "The token is invalid."))
+            }
             None => Err(Reply::error(401, "AuthenticationFailed", "There is no token.")),
         }
     }
@@ -72,7 +74,8 @@ impl Login {
         let assertion = assertion.filter(|_| form["client_assertion_type"] == ASSERTION_TYPE);
         let endpoint = format!("{url}{}", request.path);
         let proven = form["client_secret"] == SECRET
-            || assertion.is_some_and(|text| text == SECRET || self.verify(text, &endpoint).is_some());
+            || assertion
+                .is_some_and(|text| text == SECRET || self.verify(text, &endpoint).is_some());
         if !request.path.starts_with(&format!("/{TENANT}/")) {
             refusal(400, 90002, "Tenant not found")
         } else if form["grant_type"] != "client_credentials" || form["client_id"] != CLIENT {
@@ -100,7 +103,8 @@ impl Login {
             .verify(signed.as_bytes(), &decode(signature)?)
             .ok()?;
         let valid = header["alg"] == "PS256"
-            && decode(header["x5t#S256"].as_str()?)? == digest::digest(&digest::SHA256, der).as_ref()
+            && decode(header["x5t#S256"].as_str()?)?
+                == digest::digest(&digest::SHA256, der).as_ref()
             && claims["aud"] == endpoint
             && claims["iss"] == CLIENT
             && claims["sub"] == CLIENT
@@ -113,6 +117,7 @@ impl Login {
 
 fn refusal(status: u16, code: u32, text: &str) -> Reply {
     let description = format!("AADSTS{code}: {text}.\r\nTrace ID: 0");
-    let body = json!({"error": "invalid_client", "error_description": description, "error_codes": [code]});
+    let body =
+        json!({"error": "invalid_client", "error_description": description, "error_codes": [code]});
     Reply::new(status, body)
 }

@@ -16,9 +16,11 @@
 mod faults;
 mod http;
 mod login;
+mod machines;
 mod route_rules;
 mod route_tables;
 mod state;
+mod vm;
 
 use std::{
     collections::BTreeMap,
@@ -34,6 +36,7 @@ use serde_json::{Value, json};
 pub use state::Settings;
 use state::State;
 use tempfile::TempDir;
+pub use vm::Vm;
 
 use crate::{Program, scratch_dir};
 
@@ -215,6 +218,22 @@ impl Arm {
         self.edit_table(|table| {
             routes_of(table).retain(|route| route["properties"]["addressPrefix"] != prefix);
         });
+    }
+
+    /// Creates or replaces a VM, with its NIC, and with its scale set and group if need be.
+    pub fn put_vm(&self, vm: &Vm) {
+        self.add_group(&vm.group);
+        self.state.lock().machines.put(vm);
+    }
+
+    /// Deletes a VM and its NIC.
+    pub fn delete_vm(&self, vm: &Vm) {
+        self.state.lock().machines.remove(&vm.id());
+    }
+
+    /// Deletes the uniform scale set that `vm` is in, and all its VMs.
+    pub fn delete_scale_set(&self, vm: &Vm) {
+        self.state.lock().machines.remove(&vm.set_id().expect("a VM in a scale set"));
     }
 
     /// Deletes the route table.

@@ -27,7 +27,8 @@ pub(super) fn check(routes: &[Value], limit: usize) -> Result<(), Reply> {
             return Err(refuse("InvalidRequestFormat", "appears twice"));
         }
         let prefix = text("addressPrefix").and_then(Prefix::parse);
-        let prefix = prefix.ok_or_else(|| refuse("InvalidAddressPrefixFormat", "has a bad prefix"))?;
+        let prefix =
+            prefix.ok_or_else(|| refuse("InvalidAddressPrefixFormat", "has a bad prefix"))?;
         let kind = text("nextHopType").filter(|kind| HOP_TYPES.contains(kind));
         let fits = match (kind, text("nextHopIpAddress")) {
             (Some("VirtualAppliance"), hop) => hop.is_some_and(|hop| prefix.can_lead_to(hop)),

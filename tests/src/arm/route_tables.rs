@@ -125,7 +125,8 @@ fn writable(mut body: Value, limit: usize) -> Result<Value, Reply> {
 
 impl State {
     pub(super) fn get_table(&self, request: &Request) -> Result<Reply, Reply> {
-        let body = self.tables.shown(&request.path).ok_or_else(|| Reply::not_found(&request.path))?;
+        let body =
+            self.tables.shown(&request.path).ok_or_else(|| Reply::not_found(&request.path))?;
         let etag = body["etag"].as_str().unwrap_or_default().to_owned();
         Ok(Reply::new(200, body).header("ETag", etag))
     }
@@ -133,7 +134,7 @@ impl State {
     pub(super) fn list_tables(&self, request: &Request) -> Reply {
         let group = request.path.to_lowercase();
         let ids = self.tables.by_id.keys().filter(|id| id.starts_with(&group));
-        self.page(request, ids.filter_map(|id| self.tables.shown(id)))
+        self.page(request, ids, |id| self.tables.shown(id).unwrap_or_default())
     }
 
     pub(super) fn put_table(
@@ -156,9 +157,10 @@ impl State {
         if !before.is_null() && before["location"] != content["location"] {
             return Err(Reply::error(409, "InvalidResourceLocation", "It exists elsewhere."));
         }
-        let unchanged = self.tables.by_id.get(&id.to_lowercase()).filter(|table| {
-            state == "Succeeded" && failure.is_none() && table.content == content
-        });
+        let unchanged =
+            self.tables.by_id.get(&id.to_lowercase()).filter(|table| {
+                state == "Succeeded" && failure.is_none() && table.content == content
+            });
         let operation = unchanged.map(|table| table.operation).unwrap_or_else(|| {
             let operation = self.tables.begin(self.settings.operation_time, failure);
             self.tables.store(id, content, operation);

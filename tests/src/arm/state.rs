@@ -8,7 +8,8 @@ use std::{
 use serde_json::{Value, json};
 
 use super::{
-    Fault, Reply, Request, SUBSCRIPTION, faults::Effect, login::Login, route_tables::Tables,
+    Fault, Reply, Request, SUBSCRIPTION, faults::Effect, login::Login, machines::Machines,
+    route_tables::Tables,
 };
 
 /// How the stand-in behaves.
@@ -58,6 +59,7 @@ pub(super) struct State {
     pub groups: BTreeSet<String>,
     pub login: Login,
     pub tables: Tables,
+    pub machines: Machines,
     pub faults: Vec<Fault>,
     pub log: Vec<Request>,
     reads: Bucket,
@@ -128,24 +130,33 @@ impl State {
         }
         match (request.method.as_str(), rest) {
             ("GET", ["providers", _, "locations", _, "operations", id]) => self.operation(id),
-            (method, ["resourcegroups", _, "providers", "microsoft.network", "routetables", rest @ ..]) => {
-                match (method, rest) {
-                    ("GET", []) => Ok(self.list_tables(request)),
-                    ("GET", [_]) => self.get_table(request),
-                    ("PUT", [_]) => self.put_table(request, failure),
-                    ("DELETE", [_]) => Ok(self.delete_table(request)),
-                    _ => Err(unsupported()),
-                }
+            (
+                method,
+                ["resourcegroups", _, "providers", "microsoft.network", "routetables", rest @ ..],
+            ) => match (method, rest) {
+                ("GET", []) => Ok(self.list_tables(request)),
+                ("GET", [_]) => self.get_table(request),
+                ("PUT", [_]) => self.put_table(request, failure),
+                ("DELETE", [_]) => Ok(self.delete_table(request)),
+                _ => Err(unsupported()),
+            },
+            ("GET", ["resourcegroups", _, "providers", _, rest @ ..]) => {
+                self.get_machine(request, rest)
             }
             _ => Err(unsupported()),
         }
     }
 
     /// The page of `items` that `request` asks for.
-    pub fn page(&self, request: &Request, items: impl IntoIterator<Item = Value>) -> Reply {
+    pub fn page<T>(
+        &self,
+        request: &Request,
+        items: impl IntoIterator<Item = T>,
+        show: impl Fn(T) -> Value,
+    ) -> Reply {
         let skip = request.query.get("$skiptoken").and_then(|text| text.parse().ok()).unwrap_or(0);
         let mut items = items.into_iter().skip(skip);
-        let page: Vec<_> = items.by_ref().take(self.settings.page_size).collect();
+        let page: Vec<_> = items.by_ref().take(self.settings.page_size).map(show).collect();
         let mut query = request.query.clone();
         query.insert("$skiptoken".into(), (skip + page.len()).to_string());
         let mut body = json!({"value": page});
