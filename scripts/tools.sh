@@ -31,6 +31,10 @@ test_apt=(
   ping:iputils-ping
 )
 
+# Debian starts these packages' daemons when they are installed, so they are only unpacked.
+ovn_debs=(ovn-central ovn-host ovn-common openvswitch-switch openvswitch-common ethtool)
+ovn_programs=(ovn-{northd,controller,nbctl,trace} ovs-{appctl,vsctl,vswitchd} ovsdb-{client,server,tool} ethtool)
+
 micromamba_release=https://github.com/mamba-org/micromamba-releases/releases/download/2.3.3-0
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
@@ -88,6 +92,37 @@ install_conda() {
   "$client" "$verb" --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "$@"
 }
 
+# Unpacks OVN, with the libraries that the system lacks, beside the pinned programs. It needs no root.
+install_ovn() {
+  local deb name program home=$tools/env/ovn
+  [[ ! -e $home/complete ]] || return 0
+  command -v apt-get >/dev/null || fail "OVN comes from Debian or Ubuntu packages, which needs apt-get"
+  echo "tools: unpacking ${ovn_debs[*]} into $home" >&2
+  mkdir -p "$home"/apt/{lists,archives}/partial
+  local apt=(
+    apt-get -qq -o Debug::NoLocking=1 -o "APT::Sandbox::User=$(id -un)"
+    -o "Dir::State::Lists=$home/apt/lists" -o "Dir::Cache=$home/apt"
+  )
+  "${apt[@]}" update
+  "${apt[@]}" install -y --download-only --reinstall --no-install-recommends "${ovn_debs[@]}"
+  for deb in "$home"/apt/archives/*.deb; do
+    dpkg-deb --extract "$deb" "$home"
+  done
+  for name in "${ovn_programs[@]}"; do
+    program=$(find "$home" -type f -name "$name" -regex '.*\(bin\|switch\)/[^/]*' -printf '%P' -quit)
+    [[ $program ]] || fail "none of ${ovn_debs[*]} has $name"
+    cat >"$tools/env/bin/$name" <<WRAPPER
+#!/bin/sh
+home=\${0%/*}/../ovn
+export LD_LIBRARY_PATH="\$home/usr/lib/$(uname -m)-linux-gnu:\$home/lib/$(uname -m)-linux-gnu"
+exec "\$home/$program" "\$@"
+WRAPPER
+    chmod +x "$tools/env/bin/$name"
+  done
+  rm -r "$home/apt"
+  touch "$home/complete"
+}
+
 [[ $(uname -s) == Linux ]] || fail "the lab runs kube-apiserver, which needs Linux"
 command -v cargo >/dev/null || fail "install Rust 1.95 or newer first: https://rustup.rs"
 mkdir -p "$tools"
@@ -103,3 +138,4 @@ case ${1:-all} in
     ;;
   *) fail "usage: scripts/tools.sh [demo|all]" ;;
 esac
+install_ovn

@@ -67,6 +67,8 @@ fn mistakes() -> Vec<(Value, &'static str)> {
         (selecting("matchExpressions", "a", "Exists", &["b"]), "take no values"),
         (selecting("matchExpressions", "a", "Gt", &["b"]), "a whole number"),
         (selecting("matchFields", "zone", "In", &["b"]), "only the key metadata.name"),
+        (object("LoadBalancerPool", json!({"addresses": []})), "at least 1 items"),
+        (object("LoadBalancerPool", json!({"addresses": ["192.0.2.9/24"]})), "write 192.0.2.0/24"),
         (object("IPAMAllocation", json!({"type": "prefix", "dc": "a"})), "type prefix needs cidr"),
     ]
 }

@@ -7,6 +7,7 @@
 pub mod cel;
 mod ipam_allocation;
 mod ipam_pool;
+mod load_balancer_pool;
 mod node_cidr_pool;
 mod selector;
 mod status;
@@ -16,6 +17,7 @@ pub use ipam_allocation::{IPAMAllocation, IPAMAllocationSpec};
 pub use ipam_pool::{AllocationType, DATACENTER_LABEL, Datacenter, IPAMPool, IPAMPoolSpec};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::CustomResourceExt;
+pub use load_balancer_pool::{LoadBalancerPool, LoadBalancerPoolSpec};
 pub use node_cidr_pool::{NodeCIDRPool, NodeCIDRPoolSpec, NodeRanges, mask_size_label};
 pub use selector::{LabelSelector, Labels, NodeSelector};
 pub use status::{FamilyUsage, PoolStatus, READY, Verdict};
@@ -29,6 +31,7 @@ pub fn all() -> Vec<CustomResourceDefinition> {
     vec![
         IPAMAllocation::crd(),
         status::with_pool_columns(IPAMPool::crd()),
+        status::with_pool_columns(LoadBalancerPool::crd()),
         status::with_pool_columns(NodeCIDRPool::crd()),
     ]
 }

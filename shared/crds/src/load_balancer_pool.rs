@@ -1,0 +1,46 @@
+//! `LoadBalancerPool`: addresses for Services of type LoadBalancer.
+
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{DurationText, LabelSelector, PoolStatus, RangeText};
+
+/// Which Services get load balancer addresses from which ranges.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, CustomResource)]
+#[kube(
+    group = "cadastre.dev",
+    version = "v1",
+    kind = "LoadBalancerPool",
+    plural = "loadbalancerpools",
+    status = "PoolStatus",
+    category = "cadastre",
+    doc = "Addresses that lb-sync gives to Services of type LoadBalancer. Editing it renumbers no Service."
+)]
+#[serde(rename_all = "camelCase")]
+pub struct LoadBalancerPoolSpec {
+    /// CIDRs, ranges (first-last) and single addresses, of either family. The lowest free address is
+    /// handed out first.
+    #[schemars(length(min = 1, max = 256))]
+    pub addresses: Vec<RangeText>,
+    /// Addresses, CIDRs and ranges that are never handed out.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 256))]
+    pub exclusions: Vec<RangeText>,
+    /// Also hands out the first and last address of each CIDR. Ranges, and CIDRs of one or two
+    /// addresses, are always used whole.
+    #[serde(default)]
+    pub use_first_and_last: bool,
+    /// The namespaces that it serves, by their labels. Without one, it serves all.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub namespace_selector: Option<LabelSelector>,
+    /// The Services that it serves, by their labels. Without one, it serves all.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub service_selector: Option<LabelSelector>,
+    /// Pools are tried from the highest priority down, then by name.
+    #[serde(default)]
+    pub priority: i32,
+    /// How long a released address rests, unless nothing else is free. The default is 10m.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reuse_delay: Option<DurationText>,
+}
