@@ -1,0 +1,9 @@
+apiVersion: v2
+name: cadastre
+description: The register of who holds which IP address in and around a Kubernetes cluster
+type: application
+version: 0.1.0
+appVersion: 0.1.0
+keywords: [ipam, networking, pod-cidr, load-balancer, routes]
+annotations:
+  artifacthub.io/license: Apache-2.0

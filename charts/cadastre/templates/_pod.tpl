@@ -1,0 +1,104 @@
+{{/* A service's Pod template. Takes what cadastre.workload does, and `settings`. */}}
+{{- define "cadastre.pod" -}}
+{{- $ := .root }}
+{{- $settings := .settings }}
+{{- $component := kebabcase .service }}
+{{- $id := list $ $component }}
+{{- $args := concat (list (printf "--http-listen=%s:%d" (include "cadastre.listen" $) (int $settings.httpPort)) (print "--log-format=" $.Values.logFormat)) .args }}
+{{- $volumes := concat (.volumes | default list) $settings.extraVolumes }}
+{{- $mounts := concat (.mounts | default list) $settings.extraVolumeMounts }}
+{{- $secrets := .secrets | default dict }}
+{{- if and (ne $.Values.tls.mode "disabled") (ne .service "certIssuer") }}
+{{- $args = append $args "--tls-dir=/etc/cadastre/tls" }}
+{{- $_ := set $secrets "tls" (get $.Values.tls.secretNames .service) }}
+{{- end }}
+{{- range $name, $secret := $secrets }}
+{{- $volumes = append $volumes (dict "name" $name "secret" (dict "secretName" $secret)) }}
+{{- $mounts = append $mounts (dict "name" $name "mountPath" (print "/etc/cadastre/" $name) "readOnly" true) }}
+{{- end }}
+{{- $annotations := merge (dict) (.annotations | default dict) $settings.podAnnotations }}
+{{- if $.Values.monitoring.scrapeAnnotations }}
+{{- $annotations = merge $annotations (dict "prometheus.io/scrape" "true" "prometheus.io/port" (toString (int $settings.httpPort))) }}
+{{- end -}}
+metadata:
+  labels: {{- merge (include "cadastre.selector" $id | fromYaml) $settings.podLabels | toYaml | nindent 4 }}
+  {{- with $annotations }}
+  annotations: {{- toYaml . | nindent 4 }}
+  {{- end }}
+spec:
+  serviceAccountName: cadastre-{{ $component }}
+  {{- if $settings.hostNetwork }}
+  hostNetwork: true
+  dnsPolicy: Default
+  {{- end }}
+  # Those of a Service named cadastre-… would be read as flags.
+  enableServiceLinks: false
+  {{- with $settings.priorityClassName }}
+  priorityClassName: {{ quote . }}
+  {{- end }}
+  {{- with $.Values.image.pullSecrets }}
+  imagePullSecrets:
+    {{- range . }}
+    - name: {{ quote . }}
+    {{- end }}
+  {{- end }}
+  nodeSelector: {{- toYaml $settings.nodeSelector | nindent 4 }}
+  {{- $affinity := deepCopy $settings.affinity }}
+  {{- if .perNode }}
+  tolerations: {{- $.Values.routeSync.tolerations | default (list (dict "operator" "Exists")) | toYaml | nindent 4 }}
+  {{- else }}
+  tolerations: {{- toYaml $settings.tolerations | nindent 4 }}
+  {{- $required := "requiredDuringSchedulingIgnoredDuringExecution" }}
+  {{- $apart := dict "topologyKey" "kubernetes.io/hostname" "labelSelector" (dict "matchLabels" (include "cadastre.selector" $id | fromYaml)) }}
+  {{- $affinity = mergeOverwrite $affinity (dict "podAntiAffinity" (dict $required (append (dig "podAntiAffinity" $required list $affinity) $apart))) }}
+  {{- end }}
+  affinity: {{- toYaml $affinity | nindent 4 }}
+  securityContext:
+    # Kubernetes gives an added capability only to root.
+    runAsNonRoot: {{ not .perNode }}
+    runAsUser: {{ if .perNode }}0{{ else }}65532{{ end }}
+    runAsGroup: 65532
+    seccompProfile: {type: RuntimeDefault}
+  containers:
+    - name: {{ $component }}
+      image: {{ include "cadastre.image" $ | quote }}
+      imagePullPolicy: {{ $.Values.image.pullPolicy }}
+      command: [{{ $component }}]
+      args: {{- concat $args $settings.extraArgs | toYaml | nindent 8 }}
+      env:
+        {{- range $name, $field := dict "POD_NAME" "metadata.name" "POD_IP" "status.podIP" "NODE_NAME" "spec.nodeName" }}
+        - {name: {{ $name }}, valueFrom: {fieldRef: {fieldPath: {{ $field }}}}}
+        {{- end }}
+        {{- with $.Values.apiServer.host }}
+        - {name: KUBERNETES_SERVICE_HOST, value: {{ quote . }}}
+        - {name: KUBERNETES_SERVICE_PORT, value: {{ int $.Values.apiServer.port | quote }}}
+        {{- end }}
+        {{- with $settings.extraEnv }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
+      ports: {{- prepend (.ports | default list) (dict "name" "http" "containerPort" (int $settings.httpPort)) | toYaml | nindent 8 }}
+      livenessProbe:
+        httpGet: {path: /healthz, port: http}
+        timeoutSeconds: 5
+        failureThreshold: 6
+      readinessProbe:
+        httpGet: {path: /readyz, port: http}
+        periodSeconds: 3
+        timeoutSeconds: 3
+      resources: {{- toYaml $settings.resources | nindent 8 }}
+      securityContext:
+        allowPrivilegeEscalation: false
+        readOnlyRootFilesystem: true
+        capabilities:
+          drop: [ALL]
+          {{- if .perNode }}
+          add: [NET_ADMIN]
+          {{- end }}
+      terminationMessagePolicy: FallbackToLogsOnError
+      {{- with $mounts }}
+      volumeMounts: {{- toYaml . | nindent 8 }}
+      {{- end }}
+  {{- with $volumes }}
+  volumes: {{- toYaml . | nindent 4 }}
+  {{- end }}
+{{- end }}

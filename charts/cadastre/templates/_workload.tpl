@@ -1,0 +1,91 @@
+{{/*
+A service's ServiceAccount, Deployment and disruption budget. Takes a dict:
+  root, service      $ and the key of its values
+  args               its own flags
+  secrets            NAME: SECRET, for each to mount at /etc/cadastre/NAME
+  volumes, mounts, ports, annotations    optional additions to its Pods
+  perNode            a DaemonSet that may change its Node's routes
+*/}}
+{{- define "cadastre.workload" -}}
+{{- $ := .root }}
+{{- $component := kebabcase .service }}
+{{- $id := list $ $component }}
+{{- $settings := include "cadastre.settings" (list $ .service) | fromJson }}
+---
+apiVersion: v1
+kind: ServiceAccount
+{{ include "cadastre.metadata" $id }}
+  {{- with $settings.serviceAccountAnnotations }}
+  annotations: {{- toYaml . | nindent 4 }}
+  {{- end }}
+---
+apiVersion: apps/v1
+kind: {{ if .perNode }}DaemonSet{{ else }}Deployment{{ end }}
+{{ include "cadastre.metadata" $id }}
+spec:
+  {{- if .perNode }}
+  updateStrategy:
+    rollingUpdate: {maxUnavailable: {{ $.Values.routeSync.maxUnavailable | default "25%" }}}
+  {{- else }}
+  replicas: {{ int $settings.replicas }}
+  # No surge: a new Pod could not bind its Node's ports beside the old one.
+  strategy:
+    rollingUpdate: {maxSurge: 0, maxUnavailable: {{ $settings.maxUnavailable }}}
+  {{- end }}
+  selector:
+    matchLabels: {{- include "cadastre.selector" $id | nindent 6 }}
+  template:
+    {{- include "cadastre.pod" (merge (dict "settings" $settings) .) | nindent 4 }}
+{{- if and $settings.podDisruptionBudget (gt (int $settings.replicas) 1) (not .perNode) }}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+{{ include "cadastre.metadata" $id }}
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels: {{- include "cadastre.selector" $id | nindent 6 }}
+{{- end }}
+{{- end }}
+
+{{/*
+A controller: a workload with the flags and permissions that all of them have. It also takes:
+  rules    its own permissions; an observer gets only the reads among them
+  mode     the mode if the values leave it empty; default: enforce
+*/}}
+{{- define "cadastre.controller" -}}
+{{- $ := .root }}
+{{- $component := kebabcase .service }}
+{{- $mode := coalesce (get $.Values .service).mode .mode "enforce" }}
+{{- $args := list
+  (print "--mode=" $mode)
+  (print "--cluster-name=" $.Values.clusterName)
+  (print "--space=" $.Values.space)
+  (ternary (print "--namespace=" $.Release.Namespace) (print "--allocator=" (join "," $.Values.allocator.externalURLs)) $.Values.allocator.enabled) }}
+{{- include "cadastre.workload" (merge (dict "args" (concat $args .args)) .) }}
+{{- $events := dict "apiGroups" (list "events.k8s.io") "resources" (list "events") "verbs" (list "create") }}
+{{- $identity := dict "apiGroups" (list "") "resources" (list "namespaces") "resourceNames" (list "kube-system") "verbs" (list "get") }}
+{{- $rules := list }}
+{{- range concat .rules (list $events $identity) }}
+{{- if eq $mode "observe" }}{{ $_ := set . "verbs" (without .verbs "create" "update" "patch" "delete") }}{{ end }}
+{{- if .verbs }}{{ $rules = append $rules . }}{{ end }}
+{{- end }}
+{{- include "cadastre.grant" (dict "root" $ "component" $component "rules" $rules) }}
+{{- if not .perNode }}
+{{- $leases := include "cadastre.leaseRules" (list (print "cadastre-" $component) (print "cadastre-" $component "-observe")) | fromYamlArray }}
+{{- include "cadastre.grant" (dict "root" $ "component" $component "suffix" "-election" "namespace" "kube-system" "rules" $leases) }}
+{{- end }}
+{{- if $.Values.allocator.enabled }}
+{{- $leader := include "cadastre.findLeaderRule" . | fromYamlArray }}
+{{- include "cadastre.grant" (dict "root" $ "component" $component "namespace" $.Release.Namespace "rules" $leader) }}
+{{- end }}
+{{- end }}
+
+{{/* The same, with Azure's cloud config. */}}
+{{- define "cadastre.azureController" -}}
+{{- $azure := .root.Values.azure }}
+{{- include "cadastre.controller" (merge (dict
+  "args" (append .args (print "--cloud-config=/etc/cadastre/azure/" $azure.cloudConfigKey))
+  "secrets" (dict "azure" $azure.cloudConfigSecret)) .) }}
+{{- end }}

@@ -1,0 +1,44 @@
+{{/* What `kubectl cadastre` needs. Takes (list $ ROLES-WHOSE-CERTIFICATES-IT-MAY-READ). */}}
+{{- define "cadastre.access.rules" -}}
+{{- $ := first . -}}
+{{ include "cadastre.findLeaderRule" $ }}
+- {apiGroups: [""], resources: [configmaps], resourceNames: [cadastre-access], verbs: [get]}
+{{- range last . }}
+- {apiGroups: [""], resources: [secrets], resourceNames: [{{ get $.Values.tls.secretNames . | quote }}], verbs: [get]}
+{{- end }}
+{{- if $.Values.access.portForward }}
+- {apiGroups: [""], resources: [pods/portforward], verbs: [get, create]}
+{{- end }}
+{{- end }}
+
+{{- if .Values.allocator.enabled }}
+---
+# Tells `kubectl cadastre` which Secrets to try.
+apiVersion: v1
+kind: ConfigMap
+{{ include "cadastre.metadata" (list . "access") }}
+{{- if ne .Values.tls.mode "disabled" }}
+data:
+  adminSecret: {{ quote .Values.tls.secretNames.admin }}
+  readerSecret: {{ quote .Values.tls.secretNames.reader }}
+{{- end }}
+{{- range $role, $certificates := dict "reader" (list "reader") "admin" (list "reader" "admin") }}
+{{- include "cadastre.grant" (dict "root" $ "component" $role "namespace" $.Release.Namespace
+  "subjects" (get $.Values.access (print $role "s"))
+  "rules" (include "cadastre.access.rules" (list $ $certificates) | fromYamlArray)) }}
+{{- end }}
+{{- end }}
+---
+# Whoever may view a namespace may see the addresses that it was given; and the pools too, if they may
+# view the whole cluster.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: cadastre-view
+  labels:
+    {{- include "cadastre.labels" (list . "access") | nindent 4 }}
+    rbac.authorization.k8s.io/aggregate-to-view: "true"
+rules:
+  - apiGroups: [cadastre.dev]
+    resources: [ipamallocations, ipampools, loadbalancerpools, nodecidrpools]
+    verbs: [get, list, watch]

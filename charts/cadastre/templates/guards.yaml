@@ -1,0 +1,111 @@
+{{- /* Refuses values that the schema allows one by one, but that cannot work together. */}}
+{{- $v := .Values }}
+{{- $controllers := include "cadastre.controllers" . | fromJsonArray }}
+
+{{- if and (not $v.clusterCIDRs) (or $v.nodeIpam.enabled $v.routeSync.enabled) }}
+{{- fail "set clusterCIDRs to the cluster's pod range, as in --set 'clusterCIDRs={10.244.0.0/16}': nodeIpam and routeSync need it" }}
+{{- end }}
+
+{{- range $key := list "clusterCIDRs" "serviceCIDRs" }}
+{{- $cidrs := get $v $key }}
+{{- if and (eq (len $cidrs) 2) (eq (contains ":" (first $cidrs)) (contains ":" (last $cidrs))) }}
+{{- fail (printf "%s has two CIDRs of one family: give one CIDR, or one of each family (more pod space goes in pools.nodeCIDRPools)" $key) }}
+{{- end }}
+{{- range splitList "," (join "," $cidrs | nospace) | compact }}
+{{- if not (contains ":" .) }}
+{{- $address := 0 }}
+{{- range splitList "." (first (splitList "/" .)) }}{{ $address = add (mul $address 256) (atoi .) }}{{ end }}
+{{- $size := 1 }}
+{{- range until (sub 32 (atoi (last (splitList "/" .))) | int) }}{{ $size = mul $size 2 }}{{ end }}
+{{- if mod $address $size }}
+{{- $start := sub $address (mod $address $size) }}
+{{- fail (printf "%s: %s has host bits set; write %d.%d.%d.%d/%s" $key . (div $start 16777216) (mod (div $start 65536) 256) (mod (div $start 256) 256) (mod $start 256) (last (splitList "/" .))) }}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{- if $v.nodeIpam.enabled }}
+{{- range $v.clusterCIDRs }}
+{{- $key := ternary "maskSizeIPv6" "maskSizeIPv4" (contains ":" .) }}
+{{- if lt (int (get $v.nodeIpam $key)) (atoi (last (splitList "/" (trim .)))) }}
+{{- fail (printf "nodeIpam.%s is %v, so one Node's block would be larger than %s" $key (get $v.nodeIpam $key) .) }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{- if $v.allocator.enabled }}
+{{- if $v.allocator.externalURLs }}
+{{- fail "allocator.externalURLs is for an allocator that runs elsewhere: set allocator.enabled=false, or leave it empty" }}
+{{- end }}
+{{- else }}
+{{- if and $controllers (not $v.allocator.externalURLs) }}
+{{- fail "with allocator.enabled=false, set allocator.externalURLs to the allocator that the controllers should use" }}
+{{- end }}
+{{- if or (eq $v.tls.mode "generated") (and (eq $v.tls.mode "certManager") (not $v.tls.certManager.issuerRef)) }}
+{{- fail "an allocator that runs elsewhere would not trust a new authority: set tls.mode=existing, or tls.mode=certManager with tls.certManager.issuerRef" }}
+{{- end }}
+{{- if $v.reserved }}
+{{- fail "reserved is read by the allocator: with allocator.enabled=false, declare it where the allocator runs" }}
+{{- end }}
+{{- end }}
+
+{{- $reservations := list }}
+{{- range $v.reserved }}
+{{- $key := list .name (.space | default $v.space) }}
+{{- if has $key $reservations }}{{ fail (printf "reserved lists %s twice" .name) }}{{ end }}
+{{- $reservations = append $reservations $key }}
+{{- end }}
+
+{{- if and $v.tls.certManager.issuerRef (ne $v.tls.mode "certManager") }}
+{{- fail "tls.certManager.issuerRef needs tls.mode=certManager" }}
+{{- end }}
+{{- if ne (len $v.tls.secretNames) (len (uniq (values $v.tls.secretNames))) }}
+{{- fail "two of tls.secretNames are the same: each service needs a certificate in its own name" }}
+{{- end }}
+{{- if and (eq $v.tls.mode "disabled") $v.access.readers }}
+{{- fail "with tls.mode=disabled every client is an admin, so access.readers could change the ledger" }}
+{{- end }}
+
+{{- if and $v.routeSync.enabled (not $v.routeSync.provider) }}
+{{- fail "set routeSync.provider to azure or linux" }}
+{{- end }}
+{{- if and (or $v.nodeSync.enabled (and $v.routeSync.enabled (eq $v.routeSync.provider "azure"))) (not $v.azure.cloudConfigSecret) }}
+{{- fail "set azure.cloudConfigSecret to the Secret that holds Azure's cloud config: nodeSync and routeSync's azure provider need it" }}
+{{- end }}
+{{- if and $v.lbSync.enabled (not $v.lbSync.ovnNbAddr) }}
+{{- fail "set lbSync.ovnNbAddr to OVN's northbound database, as in tcp:192.0.2.1:6641" }}
+{{- end }}
+{{- if and $v.lbSync.enabled (contains "ssl:" $v.lbSync.ovnNbAddr) (not $v.lbSync.ovnTLS.secretName) }}
+{{- fail "an ssl: address in lbSync.ovnNbAddr needs lbSync.ovnTLS.secretName" }}
+{{- end }}
+{{- range $key, $service := dict "nodeCIDRPools" "nodeIpam" "loadBalancerPools" "lbSync" "ipamPools" "poolIpam" }}
+{{- if and (get $v.pools $key) (not (has $service $controllers)) }}
+{{- fail (printf "nothing would serve pools.%s: set %s.enabled=true" $key $service) }}
+{{- end }}
+{{- end }}
+{{- if and $v.pools.ipamPools (ne $v.poolIpam.poolAPI "cadastre") }}
+{{- fail "with poolIpam.poolAPI=kubermatic, nothing would serve pools.ipamPools" }}
+{{- end }}
+
+{{- $services := $controllers }}
+{{- if eq $v.tls.mode "generated" }}{{ $services = append $services "certIssuer" }}{{ end }}
+{{- $ports := dict }}
+{{- if $v.allocator.enabled }}
+{{- $services = append $services "allocator" }}
+{{- $_ := set $ports (toString $v.allocator.grpcPort) "allocator.grpcPort" }}
+{{- end }}
+{{- range $services }}
+{{- $settings := include "cadastre.settings" (list $ .) | fromJson }}
+{{- $port := toString $settings.httpPort }}
+{{- if hasKey $ports $port }}{{ fail (printf "%s.httpPort and %s are both %s" . (get $ports $port) $port) }}{{ end }}
+{{- $_ := set $ports $port (print . ".httpPort") }}
+{{- if and (not $settings.hostNetwork) (or (eq . "routeSync" "nodeSync" "nodeIpam") (and $v.nodeIpam.enabled (eq . "allocator" "certIssuer"))) }}
+{{- fail (printf "%s needs hostNetwork=true: the pod network waits for it" .) }}
+{{- end }}
+{{- end }}
+
+{{- /* Only a real cluster is asked: `helm template` makes up a version. */}}
+{{- if and $v.ipRepair.enabled (semverCompare "<1.33.0-0" .Capabilities.KubeVersion.Version) (lookup "v1" "Namespace" "" "kube-system") }}
+{{- fail (printf "ipRepair needs Kubernetes 1.33, and this is %s: set ipRepair.enabled=false" .Capabilities.KubeVersion.Version) }}
+{{- end }}

@@ -1,0 +1,16 @@
+{{- define "cadastre.routeSync.rules" -}}
+- {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
+- {apiGroups: [""], resources: [nodes/status], verbs: [patch]}
+{{- end }}
+
+{{- with .Values.routeSync }}
+{{- if .enabled }}
+{{- $args := list (print "--provider=" .provider) (print "--cluster-cidr=" (join "," $.Values.clusterCIDRs)) }}
+{{- $controller := dict "root" $ "service" "routeSync" "args" $args "rules" (include "cadastre.routeSync.rules" . | fromYamlArray) }}
+{{- if eq .provider "linux" }}
+{{- include "cadastre.controller" (merge (dict "perNode" true "args" (append $args "--node-name=$(NODE_NAME)")) $controller) }}
+{{- else }}
+{{- include "cadastre.azureController" $controller }}
+{{- end }}
+{{- end }}
+{{- end }}

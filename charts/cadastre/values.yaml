@@ -1,0 +1,207 @@
+# The pod range: one CIDR, or one of each family with the primary first. node-ipam needs it.
+clusterCIDRs: []
+# The Service ranges, to keep pod CIDRs out of. ServiceCIDR objects are found without this.
+serviceCIDRs: []
+# This cluster's name in the ledger, and the address space that it is in. Clusters that share an
+# allocator need different names.
+clusterName: kubernetes
+space: default
+
+image:
+  repository: cadastre
+  # Default: the chart's appVersion.
+  tag: ""
+  # sha256:…, in place of the tag.
+  digest: ""
+  pullPolicy: IfNotPresent
+  # Names of Secrets.
+  pullSecrets: []
+
+# Where Pods reach the API server. Default: the `kubernetes` Service, which needs a running kube-proxy.
+apiServer:
+  host: ""
+  port: 6443
+
+# The address that servers bind. Default: `::` if a cluster CIDR is IPv6, else `0.0.0.0`.
+listenAddress: ""
+# text or json.
+logFormat: text
+
+# Networks that no pool may draw from. They hold even if the ledger is lost.
+#   - {name: office, ranges: [10.20.0.0/16], exclusions: [], space: default, description: Office LAN}
+reserved: []
+
+# Pools, as NAME: SPEC. Helm creates and updates them, but never deletes one.
+#   nodeCIDRPools:
+#     zone-b: {ipv4: {cidrs: [10.245.0.0/16], maskSize: 24}}
+pools:
+  nodeCIDRPools: {}
+  loadBalancerPools: {}
+  ipamPools: {}
+
+# Every service's block below also takes each of these keys, which then replaces the one here.
+defaults:
+  replicas: 1
+  # How many replicas an upgrade stops at once. Less than all stalls while a replica has no Node.
+  maxUnavailable: 100%
+  # Made only for more than one replica.
+  podDisruptionBudget: true
+  # Only ipRepair, poolIpam and lbSync can do without it.
+  hostNetwork: true
+  priorityClassName: system-cluster-critical
+  resources:
+    requests: {cpu: 10m, memory: 32Mi}
+  nodeSelector:
+    kubernetes.io/os: linux
+  # Added to the rule that keeps a service's replicas on different Nodes.
+  affinity: {}
+  # What a Node carries until it has a pod network. A cordoned Node is not tolerated, so drains end.
+  tolerations:
+    - {key: node-role.kubernetes.io/control-plane, operator: Exists}
+    - {key: CriticalAddonsOnly, operator: Exists}
+    - {key: node.kubernetes.io/not-ready, operator: Exists}
+    - {key: node.kubernetes.io/network-unavailable, operator: Exists}
+    - {key: node.cloudprovider.kubernetes.io/uninitialized, operator: Exists}
+    - {key: node.cilium.io/agent-not-ready, operator: Exists}
+    - {key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute, tolerationSeconds: 30}
+  podLabels: {}
+  podAnnotations: {}
+  serviceAccountAnnotations: {}
+  # These come last on the command line, so they override the chart's.
+  extraArgs: []
+  extraEnv: []
+  extraVolumes: []
+  extraVolumeMounts: []
+
+allocator:
+  enabled: true
+  replicas: 2
+  grpcPort: 7420
+  httpPort: 7421
+  resources:
+    requests: {cpu: 50m, memory: 128Mi}
+  # With enabled: false, the URLs of an allocator that runs elsewhere.
+  externalURLs: []
+
+# Gives Nodes their pod CIDRs. Turn off kube-controller-manager's allocate-node-cidrs first.
+nodeIpam:
+  enabled: true
+  # enforce, or observe to record and report without changing anything.
+  mode: enforce
+  httpPort: 7422
+  maskSizeIPv4: 24
+  maskSizeIPv6: 64
+
+# Records Service addresses in the ledger, and repairs IPAddress objects. It needs Kubernetes 1.33.
+ipRepair:
+  enabled: true
+  mode: enforce
+  httpPort: 7423
+
+# Gives each tenant its share of the IPAMPools.
+poolIpam:
+  enabled: true
+  # Default: enforce, but observe with poolAPI: kubermatic.
+  mode: ""
+  httpPort: 7424
+  priorityClassName: ""
+  # namespaces or kubermatic.
+  tenants: namespaces
+  # cadastre or kubermatic.
+  poolAPI: cadastre
+
+# Routes each Node's pod CIDRs to it.
+routeSync:
+  enabled: false
+  mode: enforce
+  httpPort: 7425
+  # azure (a Deployment), or linux (a DaemonSet that tolerates every taint).
+  provider: ""
+
+# Programs OVN's load balancers from Services.
+lbSync:
+  enabled: false
+  mode: enforce
+  httpPort: 7426
+  # OVN's northbound database, as in tcp:192.0.2.1:6641.
+  ovnNbAddr: ""
+  # For ssl: addresses, a Secret in this namespace. The keys are those of kube-ovn's kube-ovn-tls.
+  ovnTLS:
+    secretName: ""
+    caKey: cacert
+    certKey: cert
+    keyKey: key
+  # per-service or vpc-shared.
+  layout: per-service
+  logicalSwitches: []
+
+# Keeps Nodes true to their Azure machines.
+nodeSync:
+  enabled: false
+  mode: enforce
+  httpPort: 7427
+
+# Azure's cloud config, for nodeSync and routeSync: a Secret in this namespace, and its key.
+azure:
+  cloudConfigSecret: ""
+  cloudConfigKey: azure.json
+
+# Runs when tls.mode is generated.
+certIssuer:
+  httpPort: 7428
+
+tls:
+  # generated (in the cluster), existing (your Secrets), certManager, or disabled, with which whoever
+  # reaches the allocator's port administers the ledger.
+  mode: generated
+  # How long a certificate lasts. It is renewed when a third of that is left.
+  lifetime: 8760h
+  # Each Secret holds ca.crt, tls.crt and tls.key.
+  secretNames:
+    ca: cadastre-ca
+    allocator: cadastre-allocator-tls
+    nodeIpam: cadastre-node-ipam-tls
+    ipRepair: cadastre-ip-repair-tls
+    poolIpam: cadastre-pool-ipam-tls
+    routeSync: cadastre-route-sync-tls
+    lbSync: cadastre-lb-sync-tls
+    nodeSync: cadastre-node-sync-tls
+    admin: cadastre-admin-tls
+    reader: cadastre-reader-tls
+  certManager:
+    # {name, kind, group} of an issuer that signs for Cadastre alone. Default: a self-signed one.
+    issuerRef: {}
+
+# Who may use `kubectl cadastre`, besides cluster admins: RBAC subjects, as in {kind: Group, name: noc}.
+access:
+  readers: []
+  admins: []
+  # Lets them reach the allocator through the API server. On the host network, that also opens the
+  # other loopback ports of its Nodes to them. Without it, they must be able to reach those Nodes.
+  portForward: true
+
+crds:
+  enabled: true
+  # Deleting a CRD deletes its objects, so `helm uninstall` leaves them.
+  keep: true
+
+monitoring:
+  # prometheus.io/* annotations on the Pods, for a Prometheus without the operator.
+  scrapeAnnotations: true
+  podMonitor:
+    enabled: false
+    labels: {}
+    interval: 30s
+    relabelings: []
+    metricRelabelings: []
+  prometheusRule:
+    enabled: false
+    labels: {}
+    # Names of alerts to leave out, and labels to put on the rest.
+    disabledAlerts: []
+    alertLabels: {}
+  dashboard:
+    enabled: false
+    labels:
+      grafana_dashboard: "1"
+    annotations: {}
