@@ -2,14 +2,16 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
 use cadastre_client::{Client, Config, DEFAULT_ALLOCATOR, Replicas, Tls};
 use cadastre_runtime::kubernetes::DEADLINE;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 
+use crate::installation::Installation;
+
 #[derive(Clone, clap::Args)]
 pub struct Connect {
-    /// The allocator's replicas [default: http://127.0.0.1:7420]
+    /// The allocator's replicas [default: the one in the kubeconfig's cluster, else http://127.0.0.1:7420]
     #[arg(long, global = true, env = "CADASTRE_ALLOCATOR", value_name = "URL[,URL…]")]
     #[arg(value_parser = Replicas::parse)]
     pub allocator: Option<Replicas>,
@@ -25,16 +27,41 @@ pub struct Connect {
     /// The kubeconfig's context [default: the current one]
     #[arg(long = "context", global = true, env = "CADASTRE_CONTEXT", value_name = "NAME")]
     pub contexts: Vec<String>,
+
+    /// The namespace that Cadastre is installed in [default: cadastre-system, else wherever it is]
+    #[arg(short, long, global = true, env = "CADASTRE_NAMESPACE", value_name = "NAME")]
+    pub namespace: Option<String>,
 }
 
 impl Connect {
     /// A client of the allocator, which connects on first use.
     pub async fn allocator(&self) -> anyhow::Result<Client> {
+        let tls = self.tls_dir.clone().map(Tls::Dir);
         let replicas = match &self.allocator {
             Some(replicas) => replicas.clone(),
-            None => Replicas::parse(DEFAULT_ALLOCATOR)?,
+            None => match self.installation().await.context(
+                "cannot find the allocator through the kubeconfig (--allocator names one directly)",
+            )? {
+                Some(installation) => return installation.client(tls).await,
+                None => Replicas::parse(DEFAULT_ALLOCATOR)?,
+            },
         };
-        Ok(Client::new(Config { tls: self.tls_dir.clone().map(Tls::Dir), ..Config::new(replicas) }))
+        Ok(Client::new(Config { tls, ..Config::new(replicas) }))
+    }
+
+    /// `None` if there is no kubeconfig, or no allocator in its cluster.
+    async fn installation(&self) -> anyhow::Result<Option<Installation>> {
+        let namespace = self.namespace.as_deref();
+        let chosen = self.kubeconfig.is_some() || !self.contexts.is_empty() || namespace.is_some();
+        let cluster = match self.kubernetes_in(self.contexts.first().map(String::as_str)).await {
+            Err(_) if !chosen => return Ok(None),
+            cluster => cluster?,
+        };
+        let found = Installation::find(cluster, namespace).await?;
+        if let (None, Some(namespace)) = (&found, namespace) {
+            bail!("no allocator has run in the namespace {namespace}");
+        }
+        Ok(found)
     }
 
     /// A client of the one cluster that the flags choose.

@@ -13,10 +13,12 @@ pub mod views;
 mod allocate;
 mod archive;
 mod claims;
+mod cleanup;
 mod conflicts;
 mod crds;
 mod export;
 mod import;
+mod installation;
 mod pools;
 mod rebind;
 mod release;
@@ -84,6 +86,8 @@ enum Command {
     Rebind(rebind::Args),
     /// Print Cadastre's CustomResourceDefinitions
     Crds,
+    /// After an uninstall, remove Cadastre's finalizers and Leases, and if asked the ledger
+    Cleanup(cleanup::Args),
 }
 
 async fn run(Cli { command, globals }: Cli) -> anyhow::Result<ExitCode> {
@@ -100,6 +104,7 @@ async fn run(Cli { command, globals }: Cli) -> anyhow::Result<ExitCode> {
         Command::Import(args) => args.run(&globals).await?,
         Command::Rebind(args) => args.run(&globals).await?,
         Command::Crds => crds::run(&globals)?,
+        Command::Cleanup(args) => args.run(&globals).await?,
     }
     Ok(ExitCode::SUCCESS)
 }

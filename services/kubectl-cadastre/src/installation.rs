@@ -1,0 +1,146 @@
+//! The allocator that runs in a cluster, reached with nothing but a kubeconfig.
+//!
+//! Its Lease names the leader, a port-forward carries the connection, and the certificate comes from
+//! the strongest Secret that the user may read. So Kubernetes RBAC decides what the user may do.
+
+use std::{net::Ipv4Addr, sync::Arc};
+
+use anyhow::{Context, anyhow, bail};
+use cadastre_api::{LEASE, LEASE_ADDRESS};
+use cadastre_client::{Client, Config, Replicas, Tls, TlsPem};
+use cadastre_runtime::kubernetes::{describe, status_code};
+use k8s_openapi::api::{
+    coordination::v1::Lease,
+    core::v1::{ConfigMap, Pod, Secret},
+};
+use kube::{Api, ResourceExt, api::ListParams, client::UpgradeConnectionError};
+use tokio::net::TcpListener;
+
+pub const DEFAULT_NAMESPACE: &str = "cadastre-system";
+/// The chart's ConfigMap, and its keys that name a Secret, the strongest first.
+const ACCESS: &str = "cadastre-access";
+const SECRETS: [&str; 2] = ["adminSecret", "readerSecret"];
+const ASK: &str = "ask to be bound to the Role cadastre-reader or cadastre-admin there";
+
+#[derive(Clone)]
+pub struct Installation {
+    cluster: kube::Client,
+    pub namespace: String,
+}
+
+pub fn failed(error: kube::Error) -> anyhow::Error {
+    anyhow!(describe(&error))
+}
+
+fn is_forbidden(error: &kube::Error) -> bool {
+    match error {
+        kube::Error::UpgradeConnection(UpgradeConnectionError::ProtocolSwitch(code)) => {
+            *code == 403
+        }
+        other => status_code(other) == Some(403),
+    }
+}
+
+impl Installation {
+    /// Looks in `namespace`; or else in the usual one, and then in all if the user may.
+    pub async fn find(
+        cluster: kube::Client,
+        namespace: Option<&str>,
+    ) -> anyhow::Result<Option<Self>> {
+        let first = namespace.unwrap_or(DEFAULT_NAMESPACE);
+        match Api::<Lease>::namespaced(cluster.clone(), first).get_opt(LEASE).await {
+            Ok(Some(_)) => return Ok(Some(Self { cluster, namespace: first.into() })),
+            Ok(None) if namespace.is_some() => return Ok(None),
+            Ok(None) => {}
+            Err(error) if is_forbidden(&error) => bail!(
+                "you may not use Cadastre in the namespace {first}: {ASK}, or set \
+                 --namespace if it is in another"
+            ),
+            Err(error) => return Err(failed(error)),
+        }
+        let named = ListParams::default().fields(&format!("metadata.name={LEASE}"));
+        let namespaces: Vec<_> = match Api::<Lease>::all(cluster.clone()).list(&named).await {
+            Ok(leases) => leases.iter().filter_map(ResourceExt::namespace).collect(),
+            Err(error) if is_forbidden(&error) => Vec::new(),
+            Err(error) => return Err(failed(error)),
+        };
+        match &namespaces[..] {
+            [] => Ok(None),
+            [only] => Ok(Some(Self { cluster, namespace: only.clone() })),
+            several => bail!("choose one of {} with --namespace", several.join(", ")),
+        }
+    }
+
+    fn api<K>(&self) -> Api<K>
+    where
+        K: kube::Resource<Scope = kube::core::NamespaceResourceScope, DynamicType = ()>,
+    {
+        Api::namespaced(self.cluster.clone(), &self.namespace)
+    }
+
+    /// A client that uses `tls`, or else the user's certificate from the cluster.
+    pub async fn client(self, tls: Option<Tls>) -> anyhow::Result<Client> {
+        let access = self.api::<ConfigMap>().get_opt(ACCESS).await.map_err(failed)?;
+        let tls = match (tls, &access) {
+            (None, Some(access)) => self.certificate(access).await?.map(Tls::Pem),
+            (given, _) => given,
+        };
+        // Without the chart, the allocator need not be in a Pod.
+        let in_pod = access.is_some();
+        let replicas =
+            Replicas::Discovered(Arc::new(move || Box::pin(self.clone().leader(in_pod))));
+        Ok(Client::new(Config { tls, ..Config::new(replicas) }))
+    }
+
+    /// `None` if TLS is off.
+    async fn certificate(&self, access: &ConfigMap) -> anyhow::Result<Option<TlsPem>> {
+        let mut problem = None;
+        for name in SECRETS.iter().filter_map(|key| access.data.as_ref()?.get(*key)) {
+            let mut files = match self.api::<Secret>().get(name).await {
+                Ok(secret) => secret.data.unwrap_or_default(),
+                Err(error) if matches!(status_code(&error), Some(403 | 404)) => {
+                    problem = Some(describe(&error));
+                    continue;
+                }
+                Err(error) => return Err(failed(error)),
+            };
+            let mut file = |key: &str| {
+                let content = files.remove(key).map(|it| it.0);
+                content.with_context(|| format!("the Secret {name} has no {key}"))
+            };
+            let (ca, certificate, key) = (file("ca.crt")?, file("tls.crt")?, file("tls.key")?);
+            return Ok(Some(TlsPem { ca, certificate, key }));
+        }
+        problem.map_or(Ok(None), |problem| {
+            Err(anyhow!("cannot get a certificate in the namespace {}: {problem}", self.namespace))
+        })
+    }
+
+    /// An address that leads to the leader, for one connection.
+    async fn leader(self, in_pod: bool) -> anyhow::Result<String> {
+        let lease = self.api::<Lease>().get(LEASE).await.map_err(failed)?;
+        let holder = lease.spec.as_ref().and_then(|spec| spec.holder_identity.as_deref());
+        let ((pod, _), address) = (holder.and_then(|holder| holder.rsplit_once('_')))
+            .zip(lease.annotations().get(LEASE_ADDRESS))
+            .with_context(|| format!("no allocator leads in the namespace {}", self.namespace))?;
+        let port = address.rsplit_once(':').and_then(|(_, port)| port.parse().ok());
+        let Some(port) = port.filter(|_| in_pod) else { return Ok(address.clone()) };
+        let mut forward = match self.api::<Pod>().portforward(pod, &[port]).await {
+            Ok(forward) => forward,
+            Err(error) if is_forbidden(&error) => return Ok(address.clone()),
+            Err(error) => bail!("cannot forward a port to the Pod {pod}: {error}"),
+        };
+        let mut remote = forward.take_stream(port).context("the port was not forwarded")?;
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
+        let entrance = listener.local_addr()?.to_string();
+        tokio::spawn(async move {
+            let (mut local, _) = listener.accept().await?;
+            drop(listener);
+            local.set_nodelay(true)?;
+            let copied = tokio::io::copy_bidirectional(&mut local, &mut remote).await;
+            forward.abort();
+            copied
+        });
+        Ok(entrance)
+    }
+}
