@@ -19,6 +19,8 @@ test_conda=(
   shellcheck=0.11.0
   socat=1.8.1.3
   cni-plugins=1.3.0
+  prometheus=2.34.0
+  jq=1.8.2
 )
 
 # COMMAND:PACKAGE. The Debian package is installed only if the command is missing.
