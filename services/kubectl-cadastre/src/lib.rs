@@ -14,6 +14,7 @@ mod allocate;
 mod archive;
 mod claims;
 mod cleanup;
+mod completion;
 mod conflicts;
 mod crds;
 mod export;
@@ -28,7 +29,7 @@ mod whois;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 
 /// The command could not do its job. 1 is kept for a job that was done and found faults.
 const FAILED: u8 = 2;
@@ -88,6 +89,8 @@ enum Command {
     Crds,
     /// After an uninstall, remove Cadastre's finalizers and Leases, and if asked the ledger
     Cleanup(cleanup::Args),
+    /// Print a script that completes commands and flags
+    Completion(completion::Args),
 }
 
 async fn run(Cli { command, globals }: Cli) -> anyhow::Result<ExitCode> {
@@ -105,6 +108,7 @@ async fn run(Cli { command, globals }: Cli) -> anyhow::Result<ExitCode> {
         Command::Rebind(args) => args.run(&globals).await?,
         Command::Crds => crds::run(&globals)?,
         Command::Cleanup(args) => args.run(&globals).await?,
+        Command::Completion(args) => args.run(Cli::command())?,
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -123,5 +127,5 @@ pub async fn main() -> ExitCode {
 
 #[test]
 fn the_flags_are_consistent() {
-    <Cli as clap::CommandFactory>::command().debug_assert();
+    Cli::command().debug_assert();
 }

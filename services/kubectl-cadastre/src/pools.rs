@@ -126,6 +126,7 @@ fn table(pools: &[PoolStatus]) -> Table {
         for usage in usage {
             // Resting space is drawn when nothing else fits, so it is as good as free.
             let free = usage.free + usage.resting;
+            let if_drawing = |text| if pool.reserved { String::new() } else { text };
             table.row(&[
                 &pool.key.space,
                 &pool.key.manager,
@@ -134,8 +135,8 @@ fn table(pools: &[PoolStatus]) -> Table {
                 &few(pool.ranges.iter().filter(|range| range.family() == usage.family)),
                 &amount(usage.size),
                 &amount(usage.used),
-                &amount(free),
-                &percent(usage.size - free, usage.size),
+                &if_drawing(amount(free)),
+                &if_drawing(percent(usage.size - free, usage.size)),
             ]);
         }
     }

@@ -31,10 +31,14 @@ impl Row {
         column.into().and_then(|column| self.cells.get(column)).map_or("", String::as_str)
     }
 
-    /// Whether any cell is an address, however it is spelled.
     pub fn has_address(&self) -> bool {
-        self.cells.iter().any(|cell| Range::from_kubernetes(cell).is_ok())
+        self.cells.iter().any(|cell| has_address(cell))
     }
+}
+
+/// Whether any word of a cell is an address, however it is spelled.
+fn has_address(cell: &str) -> bool {
+    cell.split([',', ';', ' ']).any(|word| Range::from_kubernetes(word).is_ok())
 }
 
 /// A column of networks.
@@ -89,6 +93,11 @@ impl Columns {
         (!columns.networks.is_empty() && !row.has_address()).then_some(columns)
     }
 
+    /// Whether `row` has an address where these columns expect one.
+    fn fits(&self, row: &Row) -> bool {
+        self.networks.iter().any(|it| has_address(row.cell(it.column)))
+    }
+
     fn count(&self) -> usize {
         let others = [self.last, self.mask, self.name, self.description, self.status, self.space];
         self.networks.len() + others.iter().flatten().count()
@@ -112,7 +121,7 @@ fn rows(text: &str, delimiter: u8) -> impl Iterator<Item = Row> {
     rows.filter(|row| !row.cells.is_empty())
 }
 
-/// The likeliest header above the first address. A title such as "Networks" loses to a later row.
+/// The likeliest header above the first network. A title such as "Networks" loses to a later row.
 fn header(text: &str, delimiter: u8) -> Option<(Row, Columns)> {
     let mut best: Option<(Row, Columns)> = None;
     for row in rows(text, delimiter).take(HEADER_WITHIN) {
@@ -120,7 +129,7 @@ fn header(text: &str, delimiter: u8) -> Option<(Row, Columns)> {
             Some(it) if best.as_ref().is_none_or(|(_, best)| it.count() >= best.count()) => {
                 best = Some((row, it));
             }
-            _ if best.is_some() && row.has_address() => break,
+            _ if best.as_ref().is_some_and(|(_, best)| best.fits(&row)) => break,
             _ => {}
         }
     }

@@ -3,10 +3,12 @@
 mod columns;
 mod plan;
 mod sheet;
+#[cfg(test)]
+mod tests;
 
-use std::{fmt::Write, path::PathBuf};
+use std::{collections::BTreeSet, fmt::Write, path::PathBuf};
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
 use cadastre_client::{Filter, Reason};
 use cadastre_ledger::{Name, Pool, Range};
 use serde::Serialize;
@@ -19,7 +21,7 @@ use crate::{
     Globals,
     flags::{self, Author},
     input,
-    output::{Table, counted, few},
+    output::{Table, counted, few, note},
     views,
 };
 
@@ -85,6 +87,16 @@ impl Args {
             tokio::try_join!(client.pools(&everything, false), client.claims(&everything))?;
         let existing: Vec<_> = existing.into_iter().map(|it| it.pool).collect();
         let claims: Vec<_> = claims.into_iter().map(|it| it.claim).collect();
+        let spaces: BTreeSet<_> = pools.iter().map(|pool| pool.key.space.clone()).collect();
+        for space in spaces.iter().filter(|space| **space != self.author.space) {
+            if !existing.iter().any(|pool| !pool.reserved && pool.key.space == *space) {
+                note(format!(
+                    "warning: nothing draws from space {space}; if that VRF is the network of space \
+                     {0}, pass --vrf '{space}={0}'",
+                    self.author.space
+                ));
+            }
+        }
         let steps = plan::plan(pools, &existing, &claims)?;
 
         let harmless = steps.iter().all(|it| it.affected.is_empty() && it.unreserved.is_empty());
@@ -92,7 +104,14 @@ impl Args {
         let changes = steps.iter().filter(|step| step.action != Action::Keep);
         let changes: Vec<Pool> = changes.map(|step| step.pool.clone()).collect();
         if applied && !changes.is_empty() {
-            let mut results = client.put_pools_atomically(&self.author.writer(), &changes).await?;
+            let mut results =
+                match client.put_pools_atomically(&self.author.writer(), &changes).await {
+                    // Each pool has been checked, so only their size together can be at fault.
+                    Err(error) if error.reason() == Some(Reason::Invalid) => {
+                        bail!("nothing was reserved; split the file: {error}")
+                    }
+                    outcome => outcome?,
+                };
             results.items.retain(|it| !matches!(it, Err(no) if no.reason == Reason::BatchAborted));
             results.all().context("nothing was reserved")?;
         }

@@ -146,7 +146,8 @@ impl Reader<'_> {
         if is_blank(cell) {
             return Ok(Vec::new());
         }
-        if !networks.of_prefixes && !is_blank(last) {
+        if !networks.of_prefixes && self.columns.last.is_some() {
+            ensure!(!is_blank(last), "it has no end address");
             return Ok(vec![format!("{}-{}", host(cell)?, host(last)?).parse()?]);
         }
         // Spreadsheets turn a typed hyphen into a dash.
@@ -155,6 +156,12 @@ impl Reader<'_> {
         let range = |text: &str| {
             let range: Range = text.parse()?;
             if text.contains(['/', '-']) {
+                // A sheet with both families has its masks in IPv4's terms.
+                let block = range.as_block().filter(|it| it.first().is_ipv4() && !is_blank(mask));
+                if let Some(block) = block.filter(|_| networks.of_prefixes) {
+                    let agrees = prefix_length(mask)? == u32::from(block.prefix_len());
+                    ensure!(agrees, "{text} disagrees with the mask {mask}");
+                }
                 return Ok(range);
             }
             if !is_blank(mask) {
