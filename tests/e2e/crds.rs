@@ -56,6 +56,10 @@ fn mistakes() -> Vec<(Value, &'static str)> {
         (ipam_pool(json!({"additionalCidrs": ["fd00::/64"]})), "make a pool for each family"),
         (ipam_pool(json!({"tenantSizes": {"a": 0}})), "each of tenantSizes"),
         (ipam_pool(json!({"additionalCidrs": vec!["10.1.0.0/24"; 257]})), "at most 256"),
+        (
+            merged(node_pool(json!({})), json!({"metadata": {"name": "cluster-cidr"}})),
+            "choose another",
+        ),
         (node_pool(json!({"ipv4": null})), "give ipv4, ipv6 or both"),
         (ipv4(json!({"cidrs": ["fd00::/16"]})), "these cidrs must be IPv4"),
         (ipv4(json!({"maskSize": 33})), "at most 32"),

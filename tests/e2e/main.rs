@@ -9,5 +9,6 @@ mod azure;
 mod crds;
 mod demo;
 mod lab;
+mod node_cidr_pools;
 mod node_ipam;
 mod node_ipam_runtime;

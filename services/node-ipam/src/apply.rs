@@ -2,17 +2,17 @@
 
 use std::time::Duration;
 
-use cadastre_client::{Error as LedgerError, Reason};
-use cadastre_controller::{ApiError, Finding, Meta, Next};
+use cadastre_client::{Error as LedgerError, Held, Reason, Refusal};
+use cadastre_controller::{ApiError, Finding, Meta, Next, Object};
 use cadastre_ledger::{Allocation, Block, Want};
 use futures::future::try_join_all;
 use serde_json::json;
 
 use crate::{
-    controller::{Controller, POOL, PURPOSE},
+    controller::{Controller, PURPOSE},
     metrics::METRICS,
-    node::blocks_of,
-    plan::{Step, pool, publishable, reason},
+    node::{Node, blocks_of},
+    plan::{Draw, Step, publishable, reason},
 };
 
 /// Set only to give a Node a new resourceVersion, and removed by the next grant.
@@ -89,10 +89,10 @@ impl Controller {
                 drop(self.term.ledger().adopt(self.nodes.adoption(&node, PURPOSE, blocks)).await?)
             }
             Step::Withdraw { node } => return self.withdraw(&node).await,
-            Step::Grant { node, wants } => return self.grant(&node, wants).await,
-            Step::WouldGrant { node, wants } => {
+            Step::Grant { node, draws } => return self.grant(&node, draws).await,
+            Step::WouldGrant { node, draw: Draw { pool, wants } } => {
                 let wants: Vec<_> = wants.iter().map(Want::to_string).collect();
-                tracing::info!(node = node.name, "would grant {}", wants.join(" and "));
+                tracing::info!(node = node.name, %pool, "would grant {}", wants.join(" and "));
             }
             Step::Wait(delay) => return Ok(Next::After(delay)),
         }
@@ -101,16 +101,10 @@ impl Controller {
 
     /// Claims, then publishes. The claim is confirmed after the Node was read, every time, and the
     /// write is conditional on that read: [`Self::withdraw`] depends on both.
-    async fn grant(&self, node: &Meta, wants: Vec<Want>) -> Result<Next, Error> {
+    async fn grant(&self, object: &Object<Node>, draws: Vec<Draw>) -> Result<Next, Error> {
+        let (node, Ok(body)) = (&object.meta, &object.body) else { return Ok(Next::Done) };
         self.catch_up().await?;
-        let allocation = Allocation {
-            key: self.term.claim_key(node, PURPOSE),
-            space: self.term.flags().space.as_str().into(),
-            owner: self.nodes.owner(&node.key()),
-            pools: vec![POOL.into()],
-            wants,
-        };
-        let held = self.term.ledger().allocate(allocation).await?;
+        let held = self.claim(node, draws).await?;
 
         // The watches have moved on while the ledger was deciding.
         if let Some(pause) = self.seen.pause() {
@@ -118,7 +112,7 @@ impl Controller {
         }
         let uncontested =
             !held.contested && self.rivals(&node.key(), held.claim.blocks()).is_empty();
-        let Some(blocks) = publishable(&self.settings, &self.service_ranges(), &held.claim)
+        let Some(blocks) = publishable(&self.seen.catalog(), &node.name, &body.labels, &held.claim)
             .filter(|_| uncontested)
         else {
             return self.withdraw(node).await;
@@ -134,6 +128,33 @@ impl Controller {
         Ok(Next::Done)
     }
 
+    /// Tries the pools one at a time, so that both families come from the same.
+    async fn claim(&self, node: &Meta, draws: Vec<Draw>) -> Result<Held, LedgerError> {
+        let mut refusals: Vec<Refusal> = Vec::new();
+        for Draw { pool, wants } in draws {
+            if let Some(refusal) = self.declarations.refusal(&self.term.pool_key(&pool)) {
+                refusals.push(refusal);
+                continue;
+            }
+            let allocation = Allocation {
+                key: self.term.claim_key(node, PURPOSE),
+                space: self.term.flags().space.as_str().into(),
+                owner: self.nodes.owner(&node.key()),
+                pools: vec![pool],
+                wants,
+            };
+            match self.term.ledger().allocate(allocation).await {
+                Err(LedgerError::Refused(full)) if full.reason == Reason::PoolExhausted => {
+                    refusals.push(*full);
+                }
+                answer => return answer,
+            }
+        }
+        let reason = refusals.last().map_or(Reason::PoolExhausted, |last| last.reason);
+        let messages: Vec<String> = refusals.into_iter().map(|refusal| refusal.message).collect();
+        Err(Refusal::new(reason, messages.join("; ")).into())
+    }
+
     /// Frees the claim of a waiting Node. A write of its blocks, by this process or an earlier one,
     /// may still be on its way; but each is conditional on this version of the Node or an older one,
     /// so none can land once the Node has a newer.
@@ -143,22 +164,19 @@ impl Controller {
             return Err(Error::NotFenced);
         }
         self.term.ledger().release(self.term.claim_key(node, PURPOSE), vec![]).await?;
-        let note = "the blocks claimed for this Node are now in use, reserved or outside the settings; it will get others";
+        let note = "the blocks claimed for this Node are now in use, reserved or no longer on offer to it; it will get others";
         self.term.events().warn(&self.nodes.reference(node), reason::WITHDRAWN, note);
         self.wake_waiting();
         Ok(Next::Retry)
     }
 
-    /// Tells the ledger of every Service range and pod CIDR that the watches have seen and it has not.
+    /// Tells the ledger of every pool, Service range and pod CIDR that the watches have seen and it has not.
     /// Usually there is none, and this makes no call.
     pub async fn catch_up(&self) -> Result<(), Error> {
         let ledger = self.term.ledger();
-        let pool = pool(&self.settings, self.term.pool_key(POOL), &self.service_ranges());
-        if !ledger.pools().iter().any(|declared| declared.same_as(&pool)) {
-            if let Some((_, refusal)) = ledger.declare_pools(vec![pool]).await?.pop() {
-                return Err(LedgerError::from(refusal).into());
-            }
+        if self.declarations.sync(ledger, || self.seen.catalog().pools.clone()).await? {
             self.wake_waiting();
+            self.queue_pools();
         }
 
         let mut unrecorded = Vec::new();
@@ -177,7 +195,7 @@ impl Controller {
         Ok(())
     }
 
-    fn wake_waiting(&self) {
+    pub fn wake_waiting(&self) {
         let waiting = self.seen.waiting.lock().clone();
         self.queue.add_all(waiting);
     }

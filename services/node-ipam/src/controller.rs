@@ -3,10 +3,14 @@
 use std::sync::Arc;
 
 use cadastre_controller::{Findings, Key, Next, Queue, Resource, Term};
+use cadastre_crds::NodeCIDRPool;
+use cadastre_ledger::Name;
+use cadastre_pools::Declarations;
 use k8s_openapi::api::{core::v1 as core, networking::v1 as networking};
 
 use crate::{
     apply::Outcome,
+    catalog::{FLAGS_POOL, NodePool},
     flags::Settings,
     metrics::METRICS,
     node::{Node, ServiceCidr},
@@ -14,8 +18,6 @@ use crate::{
     plan::{plan, reason},
 };
 
-/// The name of the pool that `--cluster-cidr` becomes.
-pub const POOL: &str = "cluster-cidr";
 /// The purpose of a Node's claim.
 pub const PURPOSE: &str = "pod-cidr";
 /// As many as kube-controller-manager has. It bounds the PATCHes in flight and the size of a batch.
@@ -27,10 +29,12 @@ pub struct Controller {
     pub settings: Settings,
     pub nodes: Resource<Node>,
     pub service_cidrs: Resource<ServiceCidr>,
+    pub pools: Resource<NodePool>,
     pub seen: Seen,
+    pub declarations: Declarations,
     /// Keyed by name, so that Nodes that had the same name are dealt with together.
     pub queue: Queue<Key>,
-    pub pool_queue: Queue<&'static str>,
+    pub pool_queue: Queue<Name>,
     findings: Findings,
 }
 
@@ -41,7 +45,9 @@ pub async fn run(term: Term, settings: Settings) -> anyhow::Result<()> {
         settings,
         nodes: Resource::of::<core::Node>(&term),
         service_cidrs: Resource::of::<networking::ServiceCIDR>(&term).optional(),
+        pools: Resource::of::<NodeCIDRPool>(&term).optional(),
         seen: Seen::default(),
+        declarations: Declarations::default(),
         queue: Queue::new("node-ipam"),
         pool_queue: Queue::new("node-ipam-pool"),
         findings: Findings::new(&term, reason::LASTING),
@@ -52,7 +58,11 @@ pub async fn run(term: Term, settings: Settings) -> anyhow::Result<()> {
     let it = this.clone();
     this.service_cidrs
         .watch(&this.seen.service_cidrs, move |change| it.service_cidr_changed(change));
-    tokio::join!(this.seen.nodes.synced(), this.seen.service_cidrs.synced());
+    let it = this.clone();
+    this.pools.watch(&this.seen.pools, move |change| it.pool_changed(change));
+    let seen = &this.seen;
+    tokio::join!(seen.nodes.synced(), seen.service_cidrs.synced(), seen.pools.synced());
+    this.refresh_catalog();
 
     let (it, opened) = (this.clone(), this.clone());
     term.open_session(move || it.clone().census(), move || opened.queue_everything());
@@ -66,30 +76,32 @@ pub async fn run(term: Term, settings: Settings) -> anyhow::Result<()> {
 
     tokio::select! {
         never = this.queue.run(WORKERS, |key| this.clone().reconcile(key)) => match never {},
-        never = this.pool_queue.run(1, |_| this.clone().reconcile_pool()) => match never {},
+        never = this.pool_queue.run(1, |name| this.clone().reconcile_pool(name)) => match never {},
     }
 }
 
 impl Controller {
+    pub fn queue_pools(&self) {
+        self.pool_queue.add(FLAGS_POOL.into());
+        self.pool_queue.add_all(self.seen.pools.keys().into_iter().map(|key| key.name.into()));
+    }
+
     fn queue_everything(&self) {
-        self.pool_queue.add(POOL);
+        self.queue_pools();
         self.queue.add_all(self.term.ledger().claims().iter().map(|claim| Key::from(&claim.owner)));
         self.queue.add_all(self.seen.nodes.keys());
     }
 
     async fn reconcile(self: Arc<Self>, key: Key) -> anyhow::Result<Next> {
         let situation = self.observe(&key).await?;
-        let mut plan = plan(&self.settings, &situation);
+        let mut plan = plan(&situation);
         let Outcome { next, finding } = self.apply(plan.steps).await;
         plan.findings.extend(finding);
+        self.touch_pools(&situation);
         match &situation.node {
             Some(node) => self.findings.set(self.nodes.reference(&node.meta), plan.findings),
             None => self.findings.clear(&key),
         }
         next
-    }
-
-    async fn reconcile_pool(self: Arc<Self>) -> anyhow::Result<Next> {
-        self.catch_up().await.map(|()| Next::Done).or_else(|error| Outcome::from(error).next)
     }
 }

@@ -10,8 +10,8 @@ use cadastre_runtime::flags::duration;
 /// Gives each Node its pod CIDRs, in place of kube-controller-manager's node-ipam-controller
 #[derive(clap::Parser)]
 pub struct Flags {
-    /// The range that pod CIDRs come from: one CIDR, or two of different families
-    #[arg(long, value_name = "CIDR[,CIDR]")]
+    /// The range that pod CIDRs come from when no NodeCIDRPool has any: one CIDR, or two of different families
+    #[arg(long, value_name = "CIDR[,CIDR]", default_value = "", hide_default_value = true)]
     cluster_cidr: DualStack,
 
     /// Service ranges to keep pod CIDRs out of, besides those of ServiceCIDR objects
@@ -53,7 +53,7 @@ pub struct Flags {
 /// What the flags come to.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Settings {
-    /// One for each family, in the order of a Node's `podCIDRs`.
+    /// One for each family, in the order of a Node's `podCIDRs`. There may be none.
     pub stacks: Vec<Stack>,
     pub service_ranges: Vec<Block>,
     pub reuse_delay: Duration,
@@ -67,6 +67,14 @@ pub struct Stack {
     pub mask_size: u8,
 }
 
+impl Settings {
+    /// The family that comes first in a Node's `podCIDRs`.
+    pub fn primary_family(&self) -> Family {
+        let ranges = self.stacks.iter().map(|stack| &stack.range);
+        ranges.chain(&self.service_ranges).next().map_or(Family::V4, |range| range.family())
+    }
+}
+
 impl Flags {
     /// Checks the flags against each other.
     pub fn settings(&self) -> anyhow::Result<Settings> {
@@ -78,10 +86,6 @@ impl Flags {
         ensure!(
             self.allocate_node_cidrs,
             "--allocate-node-cidrs=false is not supported; to grant nothing, use --mode=observe"
-        );
-        ensure!(
-            !self.cluster_cidr.0.is_empty(),
-            "--cluster-cidr is empty; give a CIDR such as 10.244.0.0/16"
         );
         ensure!(
             self.reuse_delay <= Duration::from_secs(365 * 24 * 3600),
@@ -113,6 +117,11 @@ impl Flags {
 
     fn check_mask_flags(&self) -> anyhow::Result<()> {
         let general = self.mask_flag(None).1.is_some();
+        ensure!(
+            !general || !self.cluster_cidr.0.is_empty(),
+            "--node-cidr-mask-size is set, but there is no --cluster-cidr; give one such as 10.244.0.0/16, or \
+             remove the flag"
+        );
         ensure!(
             !general || self.cluster_cidr.0.len() == 1,
             "--node-cidr-mask-size is not for a dual-stack --cluster-cidr; use --node-cidr-mask-size-ipv4 and \
@@ -175,6 +184,7 @@ pub mod tests {
     fn mask_sizes_follow_kube_controller_manager() {
         for (line, expected) in [
             ("--cluster-cidr=10.0.0.0/8", &[24][..]),
+            ("", &[]),
             ("--cluster-cidr=FD00::/32", &[64]),
             ("--cluster-cidr=fd00::/48 --node-cidr-mask-size=80", &[80]),
             ("--cluster-cidr=10.0.0.0/8 --node-cidr-mask-size-ipv4=26", &[26]),
@@ -193,7 +203,7 @@ pub mod tests {
     #[test]
     fn a_bad_flag_is_named_with_its_fix() {
         for (rest, flag, fix) in [
-            ("", "--cluster-cidr", "such as 10.244.0.0/16"),
+            (" --node-cidr-mask-size=24", "--cluster-cidr", "such as 10.244.0.0/16"),
             ("10.0.0.1/8", "--cluster-cidr", "10.0.0.0/8"),
             ("10.0.0.0/8,11.0.0.0/8", "--cluster-cidr", "one of each family"),
             ("10.0.0.0/8,fd00::/48,fd01::/48", "--cluster-cidr", "one of each family"),

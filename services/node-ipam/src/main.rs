@@ -1,15 +1,18 @@
 //! node-ipam gives each Node its pod CIDRs.
 //!
-//! [`observe`] watches Nodes and ServiceCIDRs, [`plan`] decides what one Node needs, [`apply`] does
-//! it, and [`controller`] joins the three for one term.
+//! [`observe`] watches Nodes and keeps the [`catalog`] of ranges current, [`plan`] decides what one
+//! Node needs, [`apply`] does it, and [`controller`] joins the three for one term. [`pools`] tends
+//! the NodeCIDRPools themselves.
 
 mod apply;
+mod catalog;
 mod controller;
 mod flags;
 mod metrics;
 mod node;
 mod observe;
 mod plan;
+mod pools;
 
 use std::process::ExitCode;
 

@@ -1,8 +1,10 @@
 //! All that node-ipam keeps of a Node and of a ServiceCIDR.
 
 use cadastre_controller::Object;
+use cadastre_crds::Labels;
 use cadastre_ledger::{AddressError, Block, Name};
 use serde::{Deserialize, de::IgnoredAny};
+use serde_json::value::RawValue;
 
 /// A Node.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -14,6 +16,8 @@ pub struct Node {
     pub odd_spellings: Vec<(String, Block)>,
     /// Who wrote them, if managedFields says.
     pub writer: Option<Name>,
+    /// Kept only while it has no pod CIDRs: after that they decide nothing.
+    pub labels: Labels,
 }
 
 /// A ServiceCIDR.
@@ -42,6 +46,7 @@ struct WireNode {
 #[serde(default, rename_all = "camelCase")]
 struct WireMetadata {
     managed_fields: Vec<ManagedFields>,
+    labels: Option<Box<RawValue>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -83,9 +88,9 @@ struct WireServiceCidrSpec {
 }
 
 impl TryFrom<WireNode> for Node {
-    type Error = AddressError;
+    type Error = anyhow::Error;
 
-    fn try_from(wire: WireNode) -> Result<Self, AddressError> {
+    fn try_from(wire: WireNode) -> anyhow::Result<Self> {
         let blocks = parse(&wire.spec.pod_cidrs)?;
         let spellings = wire.spec.pod_cidrs.into_iter().zip(blocks.iter().copied());
         let odd_spellings = spellings.filter(|(text, block)| *text != block.to_string()).collect();
@@ -93,7 +98,9 @@ impl TryFrom<WireNode> for Node {
             let spec = fields.fields_v1.spec;
             spec.pod_cidr.or(spec.pod_cidrs).map(|_| fields.manager.into())
         });
-        Ok(Self { blocks, odd_spellings, writer })
+        let labels = wire.metadata.labels.filter(|_| blocks.is_empty());
+        let labels = labels.map(|json| serde_json::from_str(json.get())).transpose()?;
+        Ok(Self { blocks, odd_spellings, writer, labels: labels.unwrap_or_default() })
     }
 }
 

@@ -1,6 +1,7 @@
-//! Watching Nodes and ServiceCIDRs, and gathering what is known about one Node.
+//! Watching Nodes, ServiceCIDRs and NodeCIDRPools, and gathering what is known about one Node.
 
 use std::{
+    borrow::Borrow,
     collections::{BTreeSet, HashSet},
     sync::Arc,
     time::{Duration, Instant},
@@ -9,13 +10,15 @@ use std::{
 use cadastre_client::Census;
 use cadastre_controller::{BlockIndex, Change, Key, Mode, Object, Store};
 use cadastre_ledger::{Block, Claim};
+use cadastre_pools::STATUS_DELAY;
 use parking_lot::Mutex;
 
 use crate::{
-    controller::{Controller, POOL, PURPOSE},
+    catalog::{Catalog, FLAGS_POOL, NodePool},
+    controller::{Controller, PURPOSE},
     metrics::METRICS,
     node::{Node, ServiceCidr, blocks_of, is_blank},
-    plan::{Situation, pool, reason},
+    plan::{Situation, reason},
 };
 
 /// Our own name in managedFields, which the API server takes from the user agent.
@@ -25,7 +28,9 @@ const OWN_NAME: &str = "cadastre-node-ipam";
 pub struct Seen {
     pub nodes: Store<Node>,
     pub service_cidrs: Store<ServiceCidr>,
-    by_block: BlockIndex<Node>,
+    pub pools: Store<NodePool>,
+    catalog: Mutex<Arc<Catalog>>,
+    pub by_block: BlockIndex<Node>,
     /// Nodes that have no pod CIDRs.
     pub waiting: Mutex<BTreeSet<Key>>,
     /// Nodes whose pod CIDRs the ledger may not know yet. Nothing is granted while there are any.
@@ -40,6 +45,8 @@ impl Default for Seen {
         Self {
             nodes: Store::default(),
             service_cidrs: Store::default(),
+            pools: Store::default(),
+            catalog: Mutex::default(),
             by_block: BlockIndex::new(blocks_of),
             waiting: Mutex::default(),
             unrecorded: Mutex::default(),
@@ -50,6 +57,11 @@ impl Default for Seen {
 }
 
 impl Seen {
+    /// What pod CIDRs can come from now.
+    pub fn catalog(&self) -> Arc<Catalog> {
+        self.catalog.lock().clone()
+    }
+
     /// How much longer grants are paused for a second granter.
     pub fn pause(&self) -> Option<Duration> {
         self.paused_until.lock().and_then(|until| until.checked_duration_since(Instant::now()))
@@ -87,10 +99,55 @@ impl Controller {
         if let Some(Object { body: Err(error), .. }) = change.new {
             tracing::warn!(name = %change.key, error, "cannot read a ServiceCIDR, so cannot keep pod CIDRs out of it");
         }
-        self.pool_queue.add(POOL);
-        self.queue.add_all(
-            self.seen.by_block.overlapping(change.bodies().flat_map(|cidr| cidr.0.iter().copied())),
-        );
+        self.refresh_catalog();
+    }
+
+    pub fn pool_changed(&self, change: Change<NodePool>) {
+        self.refresh_catalog();
+        // Whatever matters more than its status has changed the catalog, which queues it at once.
+        self.pool_queue.add_after(change.key.name.as_str().into(), STATUS_DELAY);
+    }
+
+    /// Builds the catalog from the stores. If it has changed, any Node or pool may be affected.
+    pub fn refresh_catalog(&self) -> Arc<Catalog> {
+        let seen = &self.seen;
+        let mut current = seen.catalog.lock();
+        let (pools, service_cidrs) = (seen.pools.all(), seen.service_cidrs.all());
+        let catalog = self.catalog_of(&pools, &service_cidrs);
+        if catalog != **current {
+            *current = Arc::new(catalog);
+            self.queue_pools();
+            self.wake_waiting();
+            self.queue.add_all(seen.nodes.keys());
+        }
+        current.clone()
+    }
+
+    fn catalog_of(
+        &self,
+        pools: &[impl Borrow<Object<NodePool>>],
+        service_cidrs: &[impl Borrow<Object<ServiceCidr>>],
+    ) -> Catalog {
+        let service_cidrs = service_cidrs.iter().flat_map(|object| &object.borrow().body);
+        Catalog::new(
+            &self.settings,
+            self.term.mode(),
+            &self.term.pool_key(FLAGS_POOL),
+            pools.iter().map(Borrow::borrow),
+            service_cidrs.flat_map(|cidr| cidr.0.iter().copied()),
+        )
+    }
+
+    /// Has the status of the NodeCIDRPools that a Node is or was in follow, in a while.
+    pub fn touch_pools(&self, situation: &Situation) {
+        let claimed = || situation.claims.iter().flat_map(|claim| claim.blocks());
+        let carried =
+            || situation.node.iter().flat_map(|node| &node.body).flat_map(|it| &it.blocks);
+        for source in situation.catalog.sources.iter().filter(|source| source.name != FLAGS_POOL) {
+            if claimed().chain(carried().copied()).any(|block| source.overlaps(block)) {
+                self.pool_queue.add_after(source.name.clone(), STATUS_DELAY);
+            }
+        }
     }
 
     /// `node` was waiting a moment ago.
@@ -134,35 +191,14 @@ impl Controller {
         blocks_of(node).into_iter().all(|block| claimed.contains(block))
     }
 
-    /// Every Service range, from the flag and from ServiceCIDRs.
-    pub fn service_ranges(&self) -> Vec<Block> {
-        self.service_ranges_with(self.seen.service_cidrs.all().iter().map(Arc::as_ref))
-    }
-
-    fn service_ranges_with<'a>(
-        &self,
-        objects: impl Iterator<Item = &'a Object<ServiceCidr>>,
-    ) -> Vec<Block> {
-        let from_objects =
-            objects.flat_map(|object| &object.body).flat_map(|cidr| cidr.0.iter().copied());
-        let ranges: BTreeSet<Block> =
-            from_objects.chain(self.settings.service_ranges.iter().copied()).collect();
-        ranges.into_iter().collect()
-    }
-
-    /// The pool and all that Nodes carry, from consistent lists: what a new session starts from.
+    /// The pools and all that Nodes carry, from consistent lists: what a new session starts from.
     pub async fn census(self: Arc<Self>) -> anyhow::Result<Census> {
-        let (nodes, service_cidrs) =
-            tokio::try_join!(self.nodes.list(), self.service_cidrs.list())?;
-        let pool = pool(
-            &self.settings,
-            self.term.pool_key(POOL),
-            &self.service_ranges_with(service_cidrs.iter()),
-        );
+        let (nodes, pools, service_cidrs) =
+            tokio::try_join!(self.nodes.list(), self.pools.list(), self.service_cidrs.list())?;
         let adoptions =
             nodes.iter().map(|node| self.nodes.adoption(&node.meta, PURPOSE, blocks_of(node)));
         Ok(Census {
-            pools: vec![pool],
+            pools: self.catalog_of(&pools, &service_cidrs).pools.to_vec(),
             in_use: adoptions.filter(|adoption| !adoption.blocks.is_empty()).collect(),
         })
     }
@@ -192,7 +228,7 @@ impl Controller {
             rivals: self.rivals(key, blocks),
             node,
             claims,
-            service_ranges: self.service_ranges(),
+            catalog: self.seen.catalog(),
             pause: self.seen.pause(),
             mode: self.term.mode(),
         })
@@ -222,6 +258,7 @@ impl Controller {
             .collect();
         self.seen.doubted.lock().extend(keys.iter().cloned());
         self.queue.add_all(keys);
+        self.queue_pools();
         Ok(())
     }
 }

@@ -24,6 +24,8 @@ pub fn mask_size_label(family: Family) -> &'static str {
     plural = "nodecidrpools",
     status = "PoolStatus",
     category = "cadastre",
+    validation = Rule::new("self.metadata.name != 'cluster-cidr'")
+        .message("the name cluster-cidr stands for node-ipam's --cluster-cidr; choose another"),
     doc = "Ranges from which node-ipam gives Nodes their pod CIDRs. Editing it renumbers no Node."
 )]
 #[serde(rename_all = "camelCase")]

@@ -10,12 +10,15 @@
 //! ```
 #![warn(missing_docs)]
 
+mod declarations;
+
 use std::{collections::BTreeMap, time::Duration};
 
 use cadastre_client::Filter;
 use cadastre_controller::{ApiError, Lean, Next, Object, Resource, Term};
 use cadastre_crds::{PoolStatus, Verdict};
 use cadastre_ledger::{PoolKey, Range, Usage};
+pub use declarations::Declarations;
 use kube::api::Patch;
 use serde::Deserialize;
 use serde_json::json;

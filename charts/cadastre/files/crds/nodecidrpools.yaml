@@ -413,6 +413,9 @@ spec:
         - spec
         title: NodeCIDRPool
         type: object
+        x-kubernetes-validations:
+        - message: the name cluster-cidr stands for node-ipam's --cluster-cidr; choose another
+          rule: self.metadata.name != 'cluster-cidr'
     served: true
     storage: true
     subresources:

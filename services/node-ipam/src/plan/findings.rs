@@ -2,11 +2,12 @@
 //! is only reported.
 
 use cadastre_controller::{Finding, Object};
+use cadastre_crds::Labels;
 use cadastre_ledger::Block;
 
-use super::Situation;
+use super::{Situation, families};
 use crate::{
-    flags::Settings,
+    catalog::Catalog,
     node::{Node, blocks_of},
 };
 
@@ -42,11 +43,16 @@ pub mod reason {
 /// A Node that overlaps thousands of others is told of only this many.
 const RIVALS_NAMED: usize = 3;
 
-pub(super) fn findings(
-    settings: &Settings,
-    situation: &Situation,
-    node: &Object<Node>,
-) -> Vec<Finding> {
+/// Why nothing is on offer to a waiting Node.
+pub(super) fn unserved(catalog: &Catalog, node: &str, labels: &Labels) -> Finding {
+    let refusal = catalog.selecting(node, labels).find_map(|source| source.offer(labels).err());
+    let note = refusal.unwrap_or_else(|| {
+        "no NodeCIDRPool that is Ready selects this Node, and there is no --cluster-cidr".into()
+    });
+    Finding::new(reason::NOT_AVAILABLE, note)
+}
+
+pub(super) fn findings(situation: &Situation, node: &Object<Node>) -> Vec<Finding> {
     let body = match &node.body {
         Ok(body) => body,
         Err(error) => {
@@ -59,24 +65,21 @@ pub(super) fn findings(
     let mut findings = Vec::new();
     let mut found = |reason, note| findings.push(Finding::new(reason, note));
 
+    let Catalog { sources, service_ranges, .. } = &*situation.catalog;
     for &block in &body.blocks {
-        match settings.stacks.iter().find(|stack| stack.range.contains(block)) {
+        let mut cuts = sources.iter().filter_map(|source| source.cut_of(block)).peekable();
+        match cuts.peek().map(|cut| cut.mask_size) {
             None => found(
                 reason::OUT_OF_RANGE,
-                format!("pod CIDR {block} is not inside --cluster-cidr"),
+                format!("pod CIDR {block} is not inside --cluster-cidr or a NodeCIDRPool"),
             ),
-            Some(stack) if stack.mask_size != block.prefix_len() => {
-                found(
-                    reason::OTHER_SIZE,
-                    format!(
-                        "pod CIDR {block} is kept, though new Nodes get a /{}",
-                        stack.mask_size
-                    ),
-                );
-            }
+            Some(usual) if !cuts.any(|cut| cut.mask_sizes.contains(&block.prefix_len())) => found(
+                reason::OTHER_SIZE,
+                format!("pod CIDR {block} is kept, though new Nodes get a /{usual}"),
+            ),
             Some(_) => {}
         }
-        if let Some(range) = situation.service_ranges.iter().find(|range| range.overlaps(block)) {
+        if let Some(range) = service_ranges.iter().find(|range| range.overlaps(block)) {
             found(
                 reason::IN_SERVICE_RANGE,
                 format!("pod CIDR {block} overlaps the Service range {range}"),
@@ -94,9 +97,15 @@ pub(super) fn findings(
             ),
         );
     }
-    let carried = families(body.blocks.iter().copied());
-    let configured = families(settings.stacks.iter().map(|stack| stack.range));
-    if !body.blocks.is_empty() && carried != configured {
+    // A Node is judged by the sources that it is in, or else by the last resort.
+    let carried = || body.blocks.iter().map(|block| block.family());
+    let own = || sources.iter().filter(|it| body.blocks.iter().any(|block| it.overlaps(*block)));
+    let judges = || own().chain(sources.last().filter(|_| own().next().is_none()));
+    if let Some(judge) = judges().next()
+        && !body.blocks.is_empty()
+        && !judges().any(|source| source.families().eq(carried()))
+    {
+        let (carried, configured) = (families(carried()), families(judge.families()));
         found(
             reason::OTHER_FAMILIES,
             format!("the pod CIDRs are {carried}, though new Nodes get {configured}"),
@@ -113,8 +122,4 @@ fn duplicate_note(node: &Object<Node>, block: Block, rival: &Object<Node>) -> Op
         "pod CIDR {block} overlaps {theirs} of Node {}; {} came first, so drain and delete {} and let it register again",
         rival.meta.name, senior.meta.name, junior.meta.name
     ))
-}
-
-fn families(blocks: impl Iterator<Item = Block>) -> String {
-    blocks.map(|block| block.family().as_str()).collect::<Vec<_>>().join(" then ")
 }

@@ -1,17 +1,19 @@
 //! What one Node needs, decided from what was observed. There is no I/O here.
 
 mod findings;
+pub mod status;
 #[cfg(test)]
 mod tests;
 
 use std::{sync::Arc, time::Duration};
 
 use cadastre_controller::{Finding, Meta, Mode, Object};
-use cadastre_ledger::{AddressSet, Block, Claim, ClaimKey, Pool, PoolKey, Want};
+use cadastre_crds::Labels;
+use cadastre_ledger::{AddressSet, Block, Claim, ClaimKey, Family, Name, Want};
 pub use findings::reason;
 
 use crate::{
-    flags::{Settings, Stack},
+    catalog::{Catalog, Offer, Standing},
     node::Node,
 };
 
@@ -24,15 +26,14 @@ pub struct Situation {
     pub claims: Vec<Arc<Claim>>,
     /// Other Nodes that carry an address which this one carries or has claimed.
     pub rivals: Vec<Arc<Object<Node>>>,
-    /// Every Service range, from the flag and from ServiceCIDRs.
-    pub service_ranges: Vec<Block>,
+    pub catalog: Arc<Catalog>,
     /// How much longer grants are paused for a second granter.
     pub pause: Option<Duration>,
     pub mode: Mode,
 }
 
 /// One thing to do. A step is taken only if those before it succeeded.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Step {
     /// Frees `blocks` of a claim, or all of it if there are none.
     Release { claim: ClaimKey, blocks: Vec<Block> },
@@ -40,12 +41,20 @@ pub enum Step {
     Adopt { node: Meta, blocks: Vec<Block> },
     /// Takes back a grant that never reached the Node.
     Withdraw { node: Meta },
-    /// Claims blocks, and writes them to the Node if [`publishable`] agrees.
-    Grant { node: Meta, wants: Vec<Want> },
+    /// Claims blocks from the first of `draws` that has room, and writes them to the Node if
+    /// [`publishable`] agrees.
+    Grant { node: Arc<Object<Node>>, draws: Vec<Draw> },
     /// Says what would have been granted.
-    WouldGrant { node: Meta, wants: Vec<Want> },
+    WouldGrant { node: Meta, draw: Draw },
     /// Looks again later.
     Wait(Duration),
+}
+
+/// What to ask of one pool. All of a Node's blocks come from the same.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Draw {
+    pub pool: Name,
+    pub wants: Vec<Want>,
 }
 
 /// What to do and what to tell.
@@ -55,21 +64,8 @@ pub struct Plan {
     pub findings: Vec<Finding>,
 }
 
-/// The pool that pod CIDRs are drawn from.
-pub fn pool(settings: &Settings, key: PoolKey, service_ranges: &[Block]) -> Pool {
-    let ranges = || settings.stacks.iter().map(|stack| stack.range);
-    let in_the_way =
-        service_ranges.iter().filter(|service| ranges().any(|range| range.overlaps(**service)));
-    Pool {
-        exclusions: in_the_way.map(|&service| service.into()).collect(),
-        reuse_delay: settings.reuse_delay,
-        description: "Pod CIDRs of Nodes".into(),
-        ..Pool::drawing(key, ranges())
-    }
-}
-
 /// Plans for one Node name.
-pub fn plan(settings: &Settings, situation: &Situation) -> Plan {
+pub fn plan(situation: &Situation) -> Plan {
     let uid = situation.node.as_ref().map(|node| node.meta.uid.as_str());
     let (own, departed): (Vec<&Claim>, _) = situation
         .claims
@@ -84,14 +80,24 @@ pub fn plan(settings: &Settings, situation: &Situation) -> Plan {
 
     let Some(node) = &situation.node else { return Plan { steps, findings: vec![] } };
     let claim = own.first().copied();
+    let mut findings = findings::findings(situation, node);
     match &node.body {
-        Ok(body) if body.blocks.is_empty() => {
-            steps.extend(serve(settings, situation, &node.meta, claim))
+        Ok(body) if body.blocks.is_empty() && !node.meta.is_terminating() => {
+            let offers = situation.catalog.offers(&node.meta.name, &body.labels);
+            if offers.is_empty() {
+                findings.push(findings::unserved(
+                    &situation.catalog,
+                    &node.meta.name,
+                    &body.labels,
+                ));
+            }
+            steps.extend(serve(situation, node, offers, claim));
         }
+        Ok(body) if body.blocks.is_empty() => {}
         Ok(body) => steps.extend(mirror(&node.meta, &body.blocks, claim)),
         Err(_) => {}
     }
-    Plan { steps, findings: findings::findings(settings, situation, node) }
+    Plan { steps, findings }
 }
 
 /// Makes the claim say what the Node carries.
@@ -111,49 +117,41 @@ fn mirror(node: &Meta, blocks: &[Block], claim: Option<&Claim>) -> Vec<Step> {
 
 /// Gets a Node that has no pod CIDRs a step nearer to having some.
 fn serve(
-    settings: &Settings,
     situation: &Situation,
-    node: &Meta,
+    node: &Arc<Object<Node>>,
+    mut offers: Vec<Offer>,
     claim: Option<&Claim>,
 ) -> Option<Step> {
-    let wants = settings
-        .stacks
-        .iter()
-        .map(|stack| Want::Prefix(stack.range.family(), stack.mask_size))
-        .collect();
-    let spoiled = |claim: &Claim| {
-        !situation.rivals.is_empty()
-            || !claim.blocks().all(|block| fits(settings, &situation.service_ranges, block))
-    };
-    Some(match (situation.mode, situation.pause) {
-        _ if node.is_terminating() => return None,
-        (Mode::Observe, _) => Step::WouldGrant { node: node.clone(), wants },
-        (Mode::Enforce, Some(pause)) => Step::Wait(pause),
-        (Mode::Enforce, None) if claim.is_some_and(spoiled) => {
-            Step::Withdraw { node: node.clone() }
+    let draw = |offer: &Offer| Draw { pool: offer.source.name.clone(), wants: offer.wants() };
+    match (situation.mode, situation.pause) {
+        (Mode::Observe, _) => {
+            return Some(Step::WouldGrant { node: node.meta.clone(), draw: draw(offers.first()?) });
         }
-        (Mode::Enforce, None) => Step::Grant { node: node.clone(), wants },
-    })
+        (Mode::Enforce, Some(pause)) => return Some(Step::Wait(pause)),
+        (Mode::Enforce, None) => {}
+    }
+    if let Some(claim) = claim {
+        offers.retain(|offer| offer.fits(claim));
+        if offers.is_empty() || !situation.rivals.is_empty() {
+            return Some(Step::Withdraw { node: node.meta.clone() });
+        }
+    }
+    let serving = offers.iter().take_while(|offer| offer.source.standing == Standing::Serving);
+    let draws: Vec<Draw> = serving.map(draw).collect();
+    (!draws.is_empty()).then(|| Step::Grant { node: node.clone(), draws })
 }
 
-/// The `podCIDRs` for a claim, unless it is not what a Node should be given now: it may date from
-/// other flags, or a Service range may have come to cover it.
+/// The `podCIDRs` for a claim, unless it is not what the Node should be given now: its pool may have
+/// been edited or drained, or a Service range may have come to cover it.
 pub fn publishable(
-    settings: &Settings,
-    service_ranges: &[Block],
+    catalog: &Catalog,
+    node: &str,
+    labels: &Labels,
     claim: &Claim,
 ) -> Option<Vec<Block>> {
-    let of_stack =
-        |stack: &Stack| claim.blocks().find(|block| block.family() == stack.range.family());
-    let blocks: Vec<Block> = settings.stacks.iter().map(of_stack).collect::<Option<_>>()?;
-    let all_fit = claim.blocks().all(|block| fits(settings, service_ranges, block));
-    (all_fit && blocks.len() == claim.holdings.len()).then_some(blocks)
+    catalog.offers(node, labels).iter().find_map(|offer| offer.pod_cidrs(claim))
 }
 
-fn fits(settings: &Settings, service_ranges: &[Block], block: Block) -> bool {
-    settings
-        .stacks
-        .iter()
-        .any(|stack| stack.range.contains(block) && stack.mask_size == block.prefix_len())
-        && !service_ranges.iter().any(|range| range.overlaps(block))
+fn families(families: impl Iterator<Item = Family>) -> String {
+    families.map(Family::as_str).collect::<Vec<_>>().join(" then ")
 }

@@ -1,13 +1,19 @@
-use cadastre_ledger::{Holding, Owner, Time, parse_list};
+use cadastre_ledger::{Holding, Owner, PoolKey, Time, parse_list};
 use serde_json::json;
 
 use super::{reason::*, *};
 use crate::flags;
 
+mod pools;
+
 const PAIR: &str = "10.1.0.0/24,fd00::/64";
 
-fn settings() -> Settings {
-    flags::tests::settings("--cluster-cidr=10.0.0.0/8,fd00::/48").unwrap()
+/// From flags, and from NodeCIDRPools as JSON.
+fn catalog(flags: &str, pools: &[serde_json::Value]) -> Arc<Catalog> {
+    let settings = flags::tests::settings(flags).unwrap();
+    let pools: Vec<_> = pools.iter().map(|it| Object::decode(&it.to_string()).unwrap()).collect();
+    let key = PoolKey::new("s", "m", "cluster-cidr");
+    Arc::new(Catalog::new(&settings, Mode::Enforce, &key, pools.iter(), [].into_iter()))
 }
 
 /// A Node whose UID is its name.
@@ -42,14 +48,17 @@ fn situation(node: impl Into<Option<Object<Node>>>, claims: &[(&str, &str)]) -> 
         node: node.into().map(Arc::new),
         claims: claims.iter().map(|(uid, cidrs)| Arc::new(claim(uid, cidrs))).collect(),
         rivals: vec![],
-        service_ranges: parse_list("10.96.0.0/16").unwrap(),
+        catalog: catalog(
+            "--cluster-cidr=10.0.0.0/8,fd00::/48 --service-cluster-ip-range=10.96.0.0/16",
+            &[],
+        ),
         pause: None,
         mode: Mode::Enforce,
     }
 }
 
 fn steps(situation: &Situation) -> String {
-    let steps = plan(&settings(), situation).steps.into_iter().map(|step| match step {
+    let steps = plan(situation).steps.into_iter().map(|step| match step {
         Step::Release { claim, blocks } => format!("release {} {blocks:?}", claim.uid),
         Step::Adopt { blocks, .. } => format!("adopt {blocks:?}"),
         Step::Withdraw { .. } => "withdraw".into(),
@@ -137,7 +146,7 @@ fn odd_pod_cidrs_are_reported() {
         ("::ffff:10.2.0.0/120,fd00::/64", &[NOT_CANONICAL]),
         ("nonsense", &[UNREADABLE]),
     ] {
-        let findings = plan(&settings(), &situation(node("a", cidrs), &[])).findings;
+        let findings = plan(&situation(node("a", cidrs), &[])).findings;
         assert_eq!(
             Vec::from_iter(findings.iter().map(|finding| finding.reason)),
             expected,
@@ -153,7 +162,7 @@ fn both_holders_of_a_block_hear_the_same_verdict() {
             rivals: vec![Arc::new(node(other, "10.1.0.0/24"))],
             ..situation(node(own, PAIR), &[])
         };
-        let [finding] = &plan(&settings(), &situation).findings[..] else { panic!("one finding") };
+        let [finding] = &plan(&situation).findings[..] else { panic!("one finding") };
         assert_eq!(finding.reason, DUPLICATE);
         assert!(
             finding.note.contains(&format!("of Node {other}; a came first, so drain and delete b")),
@@ -164,8 +173,10 @@ fn both_holders_of_a_block_hear_the_same_verdict() {
 
 #[test]
 fn a_claim_is_published_in_the_order_of_the_flag_and_only_if_it_fits() {
-    let settings = flags::tests::settings("--cluster-cidr=fd00::/48,10.0.0.0/8").unwrap();
-    let service_ranges = parse_list("10.96.0.64/26").unwrap();
+    let catalog = catalog(
+        "--cluster-cidr=fd00::/48,10.0.0.0/8 --service-cluster-ip-range=10.96.0.64/26",
+        &[],
+    );
     for (claimed, expected) in [
         (PAIR, Some("fd00::/64,10.1.0.0/24")),
         ("10.1.0.0/24", None),
@@ -175,7 +186,7 @@ fn a_claim_is_published_in_the_order_of_the_flag_and_only_if_it_fits() {
     ] {
         let expected = expected.map(|cidrs| parse_list(cidrs).unwrap());
         assert_eq!(
-            publishable(&settings, &service_ranges, &claim("a", claimed)),
+            publishable(&catalog, "a", &Labels::new(), &claim("a", claimed)),
             expected,
             "{claimed}"
         );
