@@ -4,8 +4,8 @@
 #![allow(clippy::unwrap_used)]
 
 mod allocator;
-mod chaos;
 mod azure;
+mod chaos;
 mod crds;
 mod demo;
 mod lab;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use cadastre_client::{Error as LedgerError, Held, Reason, Refusal};
-use cadastre_controller::{ApiError, Finding, Meta, Next, Object};
+use cadastre_controller::{ApiError, Finding, Meta, Next, Object, WITHDRAWN};
 use cadastre_ledger::{Allocation, Block, Want};
 use futures::future::try_join_all;
 use serde_json::json;
@@ -15,8 +15,6 @@ use crate::{
     plan::{Draw, Step, publishable, reason},
 };
 
-/// Set only to give a Node a new resourceVersion, and removed by the next grant.
-const WITHDRAWN: &str = "cadastre.dev/withdrawn-at-version";
 /// Our own releases wake waiting Nodes at once. This catches room that others make in the ledger.
 const FULL_POOL_POLL: Duration = Duration::from_secs(15);
 
@@ -27,10 +25,6 @@ pub enum Error {
     Ledger(#[from] LedgerError),
     #[error("cannot write to the Node: {0}")]
     Node(ApiError),
-    #[error(
-        "the API server dropped the annotation {WITHDRAWN}, so the grant cannot be withdrawn safely"
-    )]
-    NotFenced,
 }
 
 // Not `#[from]`, which would make the cause appear twice in a log.
@@ -122,6 +116,8 @@ impl Controller {
             "metadata": {"annotations": {WITHDRAWN: null}},
             "spec": {"podCIDR": cidrs.first(), "podCIDRs": cidrs},
         });
+        // Until the watch shows this write, another turn must not go by the store and repeat it.
+        self.seen.doubted.lock().insert(node.key());
         self.nodes.patch_version(node, patch).await?;
         METRICS.grants.inc();
         tracing::info!(node = node.name, cidrs = cidrs.join(","), "granted pod CIDRs");
@@ -159,10 +155,7 @@ impl Controller {
     /// may still be on its way; but each is conditional on this version of the Node or an older one,
     /// so none can land once the Node has a newer.
     async fn withdraw(&self, node: &Meta) -> Result<Next, Error> {
-        let fence = json!({"metadata": {"annotations": {WITHDRAWN: node.resource_version}}});
-        if self.nodes.patch_version(node, fence).await?.resource_version == node.resource_version {
-            return Err(Error::NotFenced);
-        }
+        self.nodes.fence(node).await?;
         self.term.ledger().release(self.term.claim_key(node, PURPOSE), vec![]).await?;
         let note = "the blocks claimed for this Node are now in use, reserved or no longer on offer to it; it will get others";
         self.term.events().warn(&self.nodes.reference(node), reason::WITHDRAWN, note);

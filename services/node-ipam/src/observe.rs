@@ -35,8 +35,8 @@ pub struct Seen {
     pub waiting: Mutex<BTreeSet<Key>>,
     /// Nodes whose pod CIDRs the ledger may not know yet. Nothing is granted while there are any.
     pub unrecorded: Mutex<BTreeSet<Key>>,
-    /// Nodes about which a sweep found that the store may be wrong.
-    doubted: Mutex<HashSet<Key>>,
+    /// Nodes about which the store may be wrong: a sweep says so, or we have just written to them.
+    pub doubted: Mutex<HashSet<Key>>,
     paused_until: Mutex<Option<Instant>>,
 }
 
@@ -72,6 +72,7 @@ impl Controller {
     pub fn node_changed(&self, change: Change<Node>) {
         let (key, seen) = (change.key, &self.seen);
         seen.by_block.update(&change);
+        seen.doubted.lock().remove(key);
         if change.new.is_some_and(|node| is_blank(node) && !node.meta.is_terminating()) {
             seen.waiting.lock().insert(key.clone());
         } else {

@@ -26,6 +26,6 @@ pub use flags::{ControllerFlags, DualStack, Mode};
 pub use index::{BlockIndex, Index};
 pub use object::{Key, Lean, Meta, Object};
 pub use queue::{Next, Queue};
-pub use resource::{ApiError, Resource};
+pub use resource::{ApiError, Resource, WITHDRAWN};
 pub use term::{Term, run};
 pub use watch::{Change, Store};

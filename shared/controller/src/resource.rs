@@ -12,10 +12,12 @@ use kube::{
     core::{Request, Resource as _, Status},
 };
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, value::RawValue};
+use serde_json::{Value, json, value::RawValue};
 
 use crate::{Key, Lean, Meta, Mode, Object, Term};
 
+/// The annotation that [`Resource::fence`] sets. The next grant should remove it.
+pub const WITHDRAWN: &str = "cadastre.dev/withdrawn-at-version";
 /// client-go's page size.
 const PAGE: u32 = 500;
 const METADATA_ONLY: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1";
@@ -194,6 +196,18 @@ impl<T: Lean> Resource<T> {
         patch["metadata"]["uid"] = read.uid.as_str().into();
         patch["metadata"]["resourceVersion"] = read.resource_version.as_str().into();
         self.patch(&read.key(), None, &Patch::Merge(patch)).await
+    }
+
+    /// Moves an object past the version that was read, so that no write that is conditional on that
+    /// version or an older one can land any more.
+    pub async fn fence(&self, read: &Meta) -> Result<(), ApiError> {
+        let patch = json!({"metadata": {"annotations": {WITHDRAWN: read.resource_version}}});
+        if self.patch_version(read, patch).await?.resource_version == read.resource_version {
+            return Err(ApiError::NoAnswer(format!(
+                "the API server dropped the annotation {WITHDRAWN}, so the grant cannot be withdrawn safely"
+            )));
+        }
+        Ok(())
     }
 
     /// Applies any kind of patch to an object or to a subresource such as `status`. The caller puts
