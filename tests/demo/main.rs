@@ -1,5 +1,6 @@
 //! `make demo`: Cadastre on a real control plane, one chapter for each controller.
 
+mod cluster_ips;
 mod nodes;
 mod own_addresses;
 mod stage;
@@ -20,6 +21,7 @@ struct Flags {
 async fn story(flags: Flags) {
     let mut stage = Stage::set().await;
     nodes::play(&mut stage).await;
+    cluster_ips::play(&mut stage).await;
     own_addresses::play(&mut stage).await;
     if flags.check {
         println!("\nEvery step gave the expected result.");

@@ -8,6 +8,7 @@ mod azure;
 mod chaos;
 mod crds;
 mod demo;
+mod ip_repair;
 mod lab;
 mod node_cidr_pools;
 mod node_ipam;

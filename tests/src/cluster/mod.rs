@@ -1,6 +1,7 @@
 //! A real Kubernetes control plane: etcd and kube-apiserver.
 
 mod audit;
+mod cluster_ips;
 mod crds;
 mod credentials;
 mod nodes;
@@ -13,6 +14,7 @@ use kube::Client;
 use tempfile::TempDir;
 
 pub use audit::Write;
+pub use cluster_ips::{cluster_ip_service, repair_reason};
 pub use nodes::{node, node_with_cidrs};
 pub use start::ClusterBuilder;
 

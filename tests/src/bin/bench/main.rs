@@ -6,6 +6,7 @@ mod failover;
 mod frame;
 mod node_ipam;
 mod nodes;
+mod ip_repair;
 mod tree;
 
 use clap::Parser;
@@ -23,6 +24,8 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("allocate", |bench| allocator::run_throughput(bench).boxed_local()),
     ("many-claims", |bench| allocator::run_scale(bench).boxed_local()),
     ("tree", |bench| tree::run(bench).boxed_local()),
+    ("ip-repair", |bench| ip_repair::run(bench).boxed_local()),
+    ("ip-repair-builtin", |bench| ip_repair::run_builtin(bench).boxed_local()),
 ];
 
 #[derive(Parser)]

@@ -1,0 +1,28 @@
+//! ip-repair: a deleted IPAddress comes straight back, and the ledger covers Services.
+
+use crate::stage::Stage;
+
+const GET_IP_ADDRESS: &str = "kubectl get ipaddress 10.96.0.80 -o \
+    'custom-columns=NAME:.metadata.name,SERVICE:.spec.parentRef.name,REPAIRED:.metadata.annotations'";
+
+pub async fn play(stage: &mut Stage) {
+    stage.chapter("ClusterIPs stay protected");
+    stage.say("An IPAddress object is all that keeps a ClusterIP from being given out twice.");
+    stage
+        .show("kubectl create service clusterip shop --tcp=80 --clusterip=10.96.0.80", &["created"])
+        .await;
+    stage.controller("ip-repair", &[]).await;
+    stage.show(GET_IP_ADDRESS, &["shop"]).await;
+
+    stage.say(
+        "Delete it. Kubernetes can take three minutes to notice; ip-repair puts it back at once.",
+    );
+    stage.show("kubectl delete ipaddress 10.96.0.80 --wait=false", &["deleted"]).await;
+    stage.show(GET_IP_ADDRESS, &["shop", "cadastre.dev/repaired"]).await;
+    stage.show("kubectl events --for service/shop", &["ClusterIPNotAllocated"]).await;
+
+    stage.say("Service ranges and ClusterIPs are in the ledger too.");
+    stage.show("kubectl cadastre whois 10.96.0.80", &["10.96.0.0/16", "default/shop"]).await;
+
+    stage.suggest("kubectl delete ipaddress 10.96.0.1 --wait=false && kubectl get ipaddresses");
+}
