@@ -4,9 +4,9 @@ mod allocator;
 mod etcd;
 mod failover;
 mod frame;
+mod ip_repair;
 mod node_ipam;
 mod nodes;
-mod ip_repair;
 mod tree;
 
 use clap::Parser;
