@@ -116,7 +116,7 @@ mod tests {
 
     #[test]
     fn a_file_as_people_save_it_means_what_a_clean_one_does() {
-        let yaml = "# ours\nCLOUD: azurecloud\ntenantID: tenant\nsubscriptionID: 0123\n\
+        let yaml = "# ours\nCLOUD: AzurePublicCloud\ntenantID: tenant\nsubscriptionID: 0123\n\
                     resourcegroup: ' group '\nrouteTableName: table\nrouteTableResourceGroup: ''\n\
                     aadClientID: client\naadClientSecret: hunter2\ntags:\ntagsmap: {Cost: 42}\n";
         let extra = r#"{"x": {"y": [1, null]}, "location": null, "routeTableName": "old","#;

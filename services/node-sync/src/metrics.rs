@@ -1,0 +1,56 @@
+//! node-sync's own metrics. Findings, the queues and the ARM client have theirs elsewhere.
+
+use std::sync::LazyLock;
+
+use cadastre_controller::Store;
+use cadastre_runtime::{
+    ScrapeHook, Service,
+    metrics::{counter, gauge},
+};
+use prometheus::{IntCounter, IntGauge};
+
+use crate::node::Node;
+
+pub struct Metrics {
+    uninitialized: IntGauge,
+    pub initializations: IntCounter,
+    pub deletions: IntCounter,
+}
+
+pub static METRICS: LazyLock<Metrics> = LazyLock::new(|| {
+    let counter = |name, help| counter(name, help, &[]).with_label_values::<&str>(&[]);
+    let waiting = "Azure Nodes that still have the uninitialized taint.";
+    Metrics {
+        uninitialized: gauge("cadastre_nodes_uninitialized", waiting, &[])
+            .with_label_values::<&str>(&[]),
+        initializations: counter(
+            "cadastre_node_initializations_total",
+            "Nodes that were initialised.",
+        ),
+        deletions: counter(
+            "cadastre_node_deletions_total",
+            "Nodes that were deleted because their VM was gone.",
+        ),
+    }
+});
+
+/// Keeps the gauge current. Once dropped, as when the term ends, the gauge is zero.
+pub struct Following {
+    _hook: ScrapeHook,
+}
+
+pub fn follow(nodes: Store<Node>, service: &Service) -> Following {
+    let hook = service.health().before_scrape(move || {
+        let nodes = nodes.all();
+        let waiting =
+            nodes.iter().flat_map(|node| &node.body).filter(|n| n.awaits_initialisation());
+        METRICS.uninitialized.set(waiting.count() as i64);
+    });
+    Following { _hook: hook }
+}
+
+impl Drop for Following {
+    fn drop(&mut self) {
+        METRICS.uninitialized.set(0);
+    }
+}
