@@ -93,6 +93,7 @@ pub struct Resource<T> {
     pub(crate) api: Arc<ApiResource>,
     pub(crate) selection: ListParams,
     pub(crate) optional: bool,
+    pub(crate) metadata_only: bool,
     lean: PhantomData<fn() -> T>,
 }
 
@@ -120,6 +121,7 @@ impl<T: Lean> Resource<T> {
             api: Arc::new(api),
             selection: ListParams::default(),
             optional: false,
+            metadata_only: false,
             lean: PhantomData,
         }
     }
@@ -137,6 +139,11 @@ impl<T: Lean> Resource<T> {
     /// Takes a kind that the cluster does not serve to have no objects, until it is served.
     pub fn optional(self) -> Self {
         Self { optional: true, ..self }
+    }
+
+    /// Has lists and watches send only each object's metadata.
+    pub fn metadata_only(self) -> Self {
+        Self { metadata_only: true, ..self }
     }
 
     /// Names an object for an Event.
@@ -176,7 +183,8 @@ impl<T: Lean> Resource<T> {
         let mut params = self.selection.clone().limit(PAGE);
         let mut objects = Vec::new();
         loop {
-            let json = match self.send(self.request("").list(&params)?).await {
+            let list = if self.metadata_only { Request::list_metadata } else { Request::list };
+            let json = match self.send(list(&self.request(""), &params)?).await {
                 Err(error) if self.optional && error.code() == Some(404) => return Ok(None),
                 answer => answer?,
             };

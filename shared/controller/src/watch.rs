@@ -12,7 +12,7 @@ use std::{
 
 use cadastre_runtime::{Backoff, metrics};
 use futures::AsyncBufReadExt;
-use kube::api::WatchParams;
+use kube::{api::WatchParams, core::Request};
 use parking_lot::RwLock;
 use prometheus::IntCounterVec;
 use serde::Deserialize;
@@ -194,8 +194,9 @@ impl<T: Lean> Resource<T> {
             field_selector: self.selection.field_selector.clone(),
             ..WatchParams::default()
         };
-        let mut stream =
-            pin!(self.term.kube().request_stream(self.request("").watch(&params, version)?).await?);
+        let watch = if self.metadata_only { Request::watch_metadata } else { Request::watch };
+        let request = watch(&self.request(""), &params, version)?;
+        let mut stream = pin!(self.term.kube().request_stream(request).await?);
         let mut line = String::new();
         loop {
             line.clear();
