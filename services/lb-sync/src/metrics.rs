@@ -1,0 +1,80 @@
+//! lb-sync's own metrics. Findings, the queues and the session have theirs in the shared kit.
+
+use std::sync::{LazyLock, Weak};
+
+use cadastre_runtime::{
+    ScrapeHook, Service,
+    metrics::{counter, gauge, histogram},
+};
+use parking_lot::Mutex;
+use prometheus::{Histogram, IntCounter, IntCounterVec, IntGaugeVec};
+
+use crate::controller::Controller;
+
+const NO_LABELS: &[&str] = &[];
+
+pub struct Metrics {
+    /// In the order of [`Controller::gauges`].
+    gauges: [IntGaugeVec; 4],
+    hook: Mutex<Option<ScrapeHook>>,
+    pub transactions: IntCounterVec,
+    pub transaction_seconds: Histogram,
+    pub grants: IntCounter,
+}
+
+pub static METRICS: LazyLock<Metrics> = LazyLock::new(|| Metrics {
+    gauges: [
+        ("cadastre_vips", "VIPs that OVN should have."),
+        ("cadastre_vips_out_of_sync", "VIPs that are missing, wrong or stale in OVN."),
+        ("cadastre_ovn_connected", "On the leader: 1 while it is connected to OVN."),
+        ("cadastre_load_balancers_waiting", "LoadBalancer Services that have no address."),
+    ]
+    .map(|(name, help)| gauge(name, help, &[])),
+    hook: Mutex::default(),
+    transactions: counter(
+        "cadastre_ovn_transactions_total",
+        "Transactions sent to OVN, by result.",
+        &["result"],
+    ),
+    transaction_seconds: histogram(
+        "cadastre_ovn_transaction_seconds",
+        "How long transactions with OVN took.",
+        &[],
+    )
+    .with_label_values(NO_LABELS),
+    grants: counter(
+        "cadastre_load_balancer_grants_total",
+        "Addresses that were given to Services.",
+        &[],
+    )
+    .with_label_values(NO_LABELS),
+});
+
+impl Controller {
+    fn gauges(&self) -> [usize; 4] {
+        let (tally, services) = (self.backlog.tally(), self.seen.services.all());
+        let waiting = services.iter().filter(|service| {
+            self.settings.serves(service)
+                && service.body.as_ref().is_ok_and(|body| body.ingress().is_empty())
+        });
+        [tally.wanted, tally.out_of_sync, self.backlog.is_connected().into(), waiting.count()]
+    }
+}
+
+impl Metrics {
+    /// Reads the gauges off `controller` at each scrape. Once its term is over they are absent.
+    pub fn follow(&'static self, controller: Weak<Controller>, service: &Service) {
+        for result in ["success", "refused", "lost"] {
+            self.transactions.with_label_values(&[result]);
+        }
+        *self.hook.lock() = Some(service.health().before_scrape(move || {
+            let values = controller.upgrade().map(|controller| controller.gauges());
+            for (at, gauge) in self.gauges.iter().enumerate() {
+                match values {
+                    Some(values) => gauge.with_label_values(NO_LABELS).set(values[at] as i64),
+                    None => gauge.reset(),
+                }
+            }
+        }));
+    }
+}
