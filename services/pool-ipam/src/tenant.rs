@@ -1,0 +1,152 @@
+//! All that pool-ipam keeps of a Namespace or of a Kubermatic Cluster.
+
+use std::sync::Arc;
+
+use cadastre_controller::Object;
+use cadastre_crds::{DATACENTER_LABEL, Labels};
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::flags::{Settings, Tenants};
+
+/// The key of the IPAM controller's entry in a Cluster's `status.conditions`.
+pub const CONDITION: &str = "IPAMControllerReconciledSuccessfully";
+
+/// A Namespace or a Cluster.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(from = "Wire")]
+pub struct Tenant {
+    pub name: String,
+    /// Empty for a Namespace that lacks the label.
+    pub datacenter: String,
+    /// Empty for a Cluster that has none yet.
+    pub namespace: String,
+    pub labels: Labels,
+    paused: bool,
+    /// A Cluster's [`CONDITION`].
+    pub condition: Option<Condition>,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Condition {
+    pub status: String,
+    pub kubermatic_version: String,
+}
+
+/// How a namespace stands with its tenant.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Tenancy {
+    Served(Arc<Tenant>),
+    /// It is paused, being deleted, another worker's or unreadable, and keeps what it has.
+    Skipped,
+    /// The object exists, but is not this namespace's tenant.
+    Lapsed,
+    Gone,
+}
+
+impl Tenancy {
+    pub fn of(settings: &Settings, namespace: &str, object: Option<&Object<Tenant>>) -> Self {
+        let Some(Object { meta, body }) = object else { return Self::Gone };
+        let Ok(tenant) = body else { return Self::Skipped };
+        let worker = tenant.labels.get("worker-name").map_or("", String::as_str);
+        let is_foreign = settings.tenants == Tenants::Kubermatic && worker != settings.worker_name;
+        if meta.is_terminating() || tenant.paused || tenant.namespace.is_empty() || is_foreign {
+            Self::Skipped
+        } else if tenant.namespace != namespace || tenant.datacenter.is_empty() {
+            Self::Lapsed
+        } else {
+            Self::Served(Arc::new(tenant.clone()))
+        }
+    }
+
+    pub fn served(&self) -> Option<&Tenant> {
+        match self {
+            Self::Served(tenant) => Some(tenant),
+            _ => None,
+        }
+    }
+}
+
+/// A tenant's namespace, if it has one.
+pub fn namespaces_of(tenant: &Object<Tenant>) -> Vec<String> {
+    let namespace = tenant.body.iter().map(|body| body.namespace.clone());
+    namespace.filter(|namespace| !namespace.is_empty()).collect()
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Wire {
+    metadata: WireMetadata,
+    spec: WireSpec,
+    status: WireStatus,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct WireMetadata {
+    name: String,
+    labels: Labels,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct WireSpec {
+    cloud: Option<WireCloud>,
+    pause: bool,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct WireCloud {
+    dc: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct WireStatus {
+    namespace_name: String,
+    /// A map on a Cluster, and a list on a Namespace.
+    conditions: Value,
+}
+
+impl From<Wire> for Tenant {
+    fn from(Wire { metadata: WireMetadata { name, labels }, spec, status }: Wire) -> Self {
+        let (datacenter, namespace) = match spec.cloud {
+            Some(cloud) => (cloud.dc, status.namespace_name),
+            None => (labels.get(DATACENTER_LABEL).cloned().unwrap_or_default(), name.clone()),
+        };
+        let condition = Condition::deserialize(&status.conditions[CONDITION]).ok();
+        Self { name, datacenter, namespace, labels, paused: spec.pause, condition }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::flags::tests::resolve;
+
+    #[test]
+    fn a_cluster_is_skipped_for_kubermatics_reasons() {
+        let (settings, _) = resolve("--tenants=kubermatic").unwrap();
+        for (part, field, value, expected) in [
+            ("spec", "pause", json!(false), "Served"),
+            ("spec", "pause", json!(true), "Skipped"),
+            ("spec", "pause", json!("perhaps"), "Skipped"),
+            ("status", "namespaceName", json!(""), "Skipped"),
+            ("status", "namespaceName", json!("elsewhere"), "Lapsed"),
+            ("metadata", "labels", json!({"worker-name": "alice"}), "Skipped"),
+            ("metadata", "deletionTimestamp", json!("2026-01-01T00:00:00Z"), "Skipped"),
+        ] {
+            let mut cluster = json!({
+                "metadata": {"name": "a"}, "spec": {"cloud": {"dc": "x"}}, "status": {"namespaceName": "cluster-a"},
+            });
+            cluster[part][field] = value;
+            let object = Object::decode(&cluster.to_string()).unwrap();
+            let tenancy = format!("{:?}", Tenancy::of(&settings, "cluster-a", Some(&object)));
+            assert!(tenancy.starts_with(expected), "{cluster}: {tenancy}");
+        }
+    }
+}
