@@ -3,6 +3,7 @@
 mod cluster_ips;
 mod nodes;
 mod own_addresses;
+mod pools;
 mod stage;
 
 use clap::Parser;
@@ -22,6 +23,8 @@ async fn story(flags: Flags) {
     let mut stage = Stage::set().await;
     nodes::play(&mut stage).await;
     cluster_ips::play(&mut stage).await;
+    pools::play_nodes(&mut stage).await;
+    pools::play_tenants(&mut stage).await;
     own_addresses::play(&mut stage).await;
     if flags.check {
         println!("\nEvery step gave the expected result.");

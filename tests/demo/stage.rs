@@ -4,7 +4,7 @@ use std::any::Any;
 use std::path::{Path, PathBuf};
 
 use anyhow::ensure;
-use cadastre_tests::{Allocator, Cluster, Program, binary, eventually, tool};
+use cadastre_tests::{Allocator, Cluster, Program, binary, eventually, tool, workspace};
 
 /// A running control plane and allocator, and whatever the chapters have added.
 pub struct Stage {
@@ -50,7 +50,8 @@ impl Stage {
 
     /// Runs a shell command until it succeeds and prints all of `expected`, then shows it and its output.
     pub async fn show(&self, command: &str, expected: &[&str]) {
-        let script = format!(". {}\n{command}", quoted(&self.settings_file()));
+        let script =
+            format!("cd {}\n. {}\n{command}", quoted(workspace()), quoted(&self.settings_file()));
         let output = eventually(&format!("`{command}` to print {expected:?}"), async || {
             let output = Program::new("sh").args(["-c", &script]).run().await;
             let complete = expected.iter().all(|text| output.stdout.contains(text));

@@ -13,3 +13,4 @@ mod lab;
 mod node_cidr_pools;
 mod node_ipam;
 mod node_ipam_runtime;
+mod pool_ipam;

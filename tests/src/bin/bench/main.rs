@@ -7,6 +7,7 @@ mod frame;
 mod ip_repair;
 mod node_ipam;
 mod nodes;
+mod pool_ipam;
 mod tree;
 
 use clap::Parser;
@@ -23,6 +24,7 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("failover", |bench| failover::run(bench).boxed_local()),
     ("allocate", |bench| allocator::run_throughput(bench).boxed_local()),
     ("many-claims", |bench| allocator::run_scale(bench).boxed_local()),
+    ("pool-ipam", |bench| pool_ipam::run(bench).boxed_local()),
     ("tree", |bench| tree::run(bench).boxed_local()),
     ("ip-repair", |bench| ip_repair::run(bench).boxed_local()),
     ("ip-repair-builtin", |bench| ip_repair::run_builtin(bench).boxed_local()),
