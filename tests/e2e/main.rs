@@ -14,3 +14,4 @@ mod node_cidr_pools;
 mod node_ipam;
 mod node_ipam_runtime;
 mod pool_ipam;
+mod route_sync;

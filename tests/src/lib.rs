@@ -27,6 +27,9 @@ mod wait;
 pub use allocator::Allocator;
 pub use cluster::{Cluster, ClusterBuilder, Write, node, node_with_cidrs};
 pub use cluster::{cluster_ip_service, repair_reason};
+pub use cluster::{
+    Cluster, ClusterBuilder, Write, node, node_with_addresses, node_with_cidrs, numbered_node,
+};
 pub use metrics::Metrics;
 pub use netns::Namespace;
 pub use pki::{Authority, replace_credentials};

@@ -15,7 +15,7 @@ use tempfile::TempDir;
 
 pub use audit::Write;
 pub use cluster_ips::{cluster_ip_service, repair_reason};
-pub use nodes::{node, node_with_cidrs};
+pub use nodes::{node, node_with_addresses, node_with_cidrs, numbered_node};
 pub use start::ClusterBuilder;
 
 use self::credentials::User;

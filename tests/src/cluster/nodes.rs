@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::ensure;
-use k8s_openapi::api::core::v1::{Node, NodeSpec};
+use k8s_openapi::api::core::v1::{Node, NodeAddress, NodeSpec, NodeStatus};
 use kube::ResourceExt;
 use kube::api::{DeleteParams, ObjectMeta};
 
@@ -27,6 +27,28 @@ pub fn node_with_cidrs(name: &str, cidrs: &[&str]) -> Node {
         ..NodeSpec::default()
     };
     Node { spec: Some(spec), ..node(name) }
+}
+
+/// A Node that has pod CIDRs and InternalIPs.
+pub fn node_with_addresses(name: &str, cidrs: &[&str], addresses: &[&str]) -> Node {
+    let internal =
+        |address: &&str| NodeAddress { type_: "InternalIP".into(), address: address.to_string() };
+    let status = NodeStatus {
+        addresses: Some(addresses.iter().map(internal).collect()),
+        ..NodeStatus::default()
+    };
+    Node { status: Some(status), ..node_with_cidrs(name, cidrs) }
+}
+
+/// One of up to 256 dual-stack Nodes with pod CIDRs in `10.244.0.0/16` and `fd00:244::/48`.
+pub fn numbered_node(n: u8) -> Node {
+    let cidrs = [format!("10.244.{n}.0/24"), format!("fd00:244:0:{n:x}::/64")];
+    let addresses = [format!("10.0.1.{n}"), format!("fd00::1:{n:x}")];
+    node_with_addresses(
+        &format!("node-{n}"),
+        &[&cidrs[0], &cidrs[1]],
+        &[&addresses[0], &addresses[1]],
+    )
 }
 
 fn pod_cidrs(node: Node) -> Vec<String> {

@@ -8,6 +8,7 @@ mod ip_repair;
 mod node_ipam;
 mod nodes;
 mod pool_ipam;
+mod route_sync;
 mod tree;
 
 use clap::Parser;
@@ -25,6 +26,7 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("allocate", |bench| allocator::run_throughput(bench).boxed_local()),
     ("many-claims", |bench| allocator::run_scale(bench).boxed_local()),
     ("pool-ipam", |bench| pool_ipam::run(bench).boxed_local()),
+    ("route-sync", |bench| route_sync::run(bench).boxed_local()),
     ("tree", |bench| tree::run(bench).boxed_local()),
     ("ip-repair", |bench| ip_repair::run(bench).boxed_local()),
     ("ip-repair-builtin", |bench| ip_repair::run_builtin(bench).boxed_local()),

@@ -1,0 +1,264 @@
+//! One term of route-sync: what it watches, and a pass over the table.
+
+use std::{
+    collections::HashSet,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use anyhow::Context;
+use cadastre_controller::{Change, Mode, Object, Resource, Store, Term};
+use cadastre_ledger::{AddressSet, Block};
+use cadastre_runtime::jitter;
+use parking_lot::Mutex;
+use tokio::{
+    sync::{oneshot, watch},
+    time::sleep,
+};
+
+use crate::{
+    flags::Settings,
+    metrics::{METRICS, TermGauges},
+    node::Node,
+    plan::{Plan, Standing, Step, Table, plan},
+    provider::Provider,
+    ranges,
+    report::Reporter,
+    trouble::Trouble,
+    wake::Wake,
+};
+
+/// A Node that has gone, with the blocks that it had.
+#[derive(Clone)]
+struct Departure {
+    /// `None` if no route would have been called after it.
+    name: Option<String>,
+    blocks: Vec<Block>,
+}
+
+type Departures = Arc<Mutex<Vec<Departure>>>;
+
+struct Controller<P> {
+    term: Term,
+    settings: Settings,
+    provider: P,
+    nodes: Resource<Node>,
+    store: Store<Node>,
+    /// Nodes whose routes may still be in the table, though the watch has seen them go.
+    departures: Departures,
+    ranges: watch::Receiver<AddressSet>,
+    wake: Arc<Wake>,
+    reporter: Arc<Reporter>,
+    trouble: Trouble,
+    /// What the last pass logged, so that the next does not repeat it.
+    said: HashSet<String>,
+}
+
+/// Works until the term ends. The provider pokes `wake` if it hears that the table has changed.
+pub async fn run(
+    term: Term,
+    settings: Settings,
+    provider: impl Provider,
+    wake: Arc<Wake>,
+) -> anyhow::Result<()> {
+    let _gauges = TermGauges::start();
+    let (pace, period) = (provider.pace(), settings.period);
+    let nodes = Resource::of::<k8s_openapi::api::core::v1::Node>(&term);
+    let (store, departures) = (Store::default(), Departures::default());
+    let reporter = Reporter::start(&term, store.clone(), settings.conditions, pace.settle);
+    let listeners = (wake.clone(), departures.clone(), reporter.clone());
+    nodes.watch(&store, move |change| {
+        node_changed(&change, &listeners.0, &listeners.1, &listeners.2)
+    });
+    let fixed = settings.cluster_cidr.clone();
+    let (ranges, ()) = tokio::join!(ranges::follow(&term, fixed, wake.clone()), store.synced());
+
+    let (first_pass, passed) = oneshot::channel();
+    term.ready_after(async { passed.await.unwrap_or_default() });
+    let mut first_pass = Some(first_pass);
+    let mut this = Controller {
+        term,
+        settings,
+        provider,
+        nodes,
+        store,
+        departures,
+        ranges,
+        wake,
+        reporter,
+        trouble: Trouble::default(),
+        said: HashSet::new(),
+    };
+    loop {
+        match this.pass().await {
+            Ok(again) => {
+                METRICS.passes.with_label_values(&["success"]).inc();
+                this.trouble = Trouble::default();
+                if again != Some(Duration::ZERO) {
+                    first_pass.take().map(|first_pass| first_pass.send(()));
+                }
+                let wait = jitter(period).min(again.unwrap_or(Duration::MAX));
+                this.wake.next(wait, pace.debounce).await;
+            }
+            Err(error) => {
+                METRICS.passes.with_label_values(&["error"]).inc();
+                tracing::warn!(error = format!("{error:#}"), "the pass failed; will try again");
+                // Changes to Nodes do not cut this short.
+                sleep(this.trouble.count(&error, Instant::now())).await;
+            }
+        }
+    }
+}
+
+fn node_changed(change: &Change<Node>, wake: &Wake, departures: &Departures, reporter: &Reporter) {
+    let [old, new] = [change.old, change.new]
+        .map(|object| object.and_then(|it| Some((&it.meta.uid, it.body.as_ref().ok()?))));
+    let reborn = change.old.map(|it| &it.meta.uid) != change.new.map(|it| &it.meta.uid);
+    if let Some((_, node)) = old.filter(|_| reborn) {
+        let departure = Departure {
+            name: (!node.unmanaged).then(|| change.key.name.clone()),
+            blocks: node.blocks.clone(),
+        };
+        departures.lock().push(departure);
+    }
+    match old.zip(new) {
+        Some(((_, old), (_, new))) if !reborn && old.routes_like(new) => {
+            reporter.review(&change.key.name);
+        }
+        _ => wake.poke(),
+    }
+}
+
+impl<P: Provider> Controller<P> {
+    /// Observes, plans and applies once, and says how soon to do so again.
+    async fn pass(&mut self) -> anyhow::Result<Option<Duration>> {
+        let read = self.provider.read().await.inspect_err(|error| self.report_unread(error))?;
+        let (table, mut plan) = self.plan(&read).await?;
+        METRICS.record(&table, &plan);
+
+        if self.term.mode() == Mode::Observe {
+            let steps = plan.steps.iter().map(Step::to_string);
+            let chores = self.provider.chores(&read).into_iter().map(String::from);
+            self.say_once(steps.chain(chores).map(|what| format!("would {what}")).collect());
+            self.publish(&plan, &[]);
+            return Ok(None);
+        }
+        // A write can take long, and those who need none of it should not wait.
+        if self.settings.policy.local.is_none() {
+            self.publish(&plan, &[]);
+        }
+        anyhow::ensure!(self.term.is_current(), "this replica no longer leads");
+        let written = match self.provider.write(read, &plan.steps).await {
+            Ok(written) => written,
+            Err(error) => {
+                self.report_failure(plan, &error);
+                return Err(error);
+            }
+        };
+        for step in &written.done {
+            METRICS.count(step);
+            tracing::info!("done: {step}");
+        }
+        let refused: Vec<_> = (written.refused.into_iter())
+            .map(|(step, error)| (step.clone(), format!("cannot {step}: {error}")))
+            .collect();
+        for (step, why) in &refused {
+            step.route().into_iter().for_each(|route| plan.fail(&route.node, why));
+        }
+        self.publish(&plan, &refused);
+        self.say_once(refused.into_iter().map(|(_, why)| why).chain(written.warnings).collect());
+        Ok(written.again)
+    }
+
+    /// Plans from the watch's copy of the Nodes. That copy may lag, so if the plan takes a route from a
+    /// Node that was not seen to go, it is made again from a list that is newer than the table.
+    async fn plan(&self, read: &P::Snapshot) -> anyhow::Result<(Table, Plan)> {
+        self.wake.clear();
+        let departures = self.departures.lock().clone();
+        let plan_for = |nodes: &[&Object<Node>]| {
+            // A route that is called after an unmanaged Node was made by hand.
+            let managed =
+                nodes.iter().filter(|node| !node.body.as_ref().is_ok_and(|it| it.unmanaged));
+            let names = managed.map(|node| node.meta.name.as_str());
+            let departed = departures.iter().filter_map(|it| it.name.as_deref());
+            let table = self.provider.table(read, names.chain(departed));
+            let plan = plan(&self.settings.policy, &self.ranges.borrow(), nodes, &table);
+            (table, plan)
+        };
+        let evicted = |plan: &Plan| -> HashSet<_> {
+            plan.steps.iter().filter_map(Step::evicted).map(|entry| entry.prefix).collect()
+        };
+        let seen = self.store.all();
+        let mut planned = plan_for(&seen.iter().map(Arc::as_ref).collect::<Vec<_>>());
+        let given_up: HashSet<_> = departures.iter().flat_map(|it| &it.blocks).copied().collect();
+        // An observer removes nothing, and would otherwise list at every pass.
+        if self.term.mode() == Mode::Enforce && !evicted(&planned.1).is_subset(&given_up) {
+            let live =
+                self.nodes.list().await.context("cannot list Nodes before removing routes")?;
+            planned = plan_for(&live.iter().collect::<Vec<_>>());
+        }
+
+        let touched: HashSet<_> = planned.1.steps.iter().map(Step::prefix).collect();
+        let unfinished =
+            departures.iter().filter(|it| it.blocks.iter().any(|block| touched.contains(block)));
+        self.departures.lock().splice(..departures.len(), unfinished.cloned());
+        Ok(planned)
+    }
+
+    /// A table that cannot be read fails only the Nodes that still wait for it.
+    fn report_unread(&self, error: &anyhow::Error) {
+        let seen = self.store.all();
+        let nodes: Vec<_> = seen.iter().map(Arc::as_ref).collect();
+        let mut plan =
+            plan(&self.settings.policy, &self.ranges.borrow(), &nodes, &Table::default());
+        for node in nodes {
+            let Some(verdict) = plan.verdicts.get_mut(&node.meta.name) else { continue };
+            if self.reporter.is_routed(&node.meta.name) {
+                verdict.standing = Standing::Routed;
+            } else if node.body.as_ref().is_ok_and(Node::is_marked_routed) {
+                verdict.standing = Standing::Unknown;
+            }
+        }
+        self.report_failure(plan, error);
+    }
+
+    fn report_failure(&self, mut plan: Plan, error: &anyhow::Error) {
+        if !self.trouble.concerns_nodes(error, Instant::now()) {
+            return;
+        }
+        if let Some(name) = &self.settings.policy.local {
+            let Some(verdict) = plan.local_verdict(name, &[]) else { return };
+            plan = Plan { verdicts: [(name.clone(), verdict)].into(), ..Plan::default() };
+        }
+        for verdict in plan.verdicts.values_mut() {
+            let works = || {
+                let node = self.store.get(&verdict.meta.key());
+                node.is_some_and(|it| it.body.as_ref().is_ok_and(Node::is_marked_routed))
+            };
+            // One failed write leaves a whole table unconfirmed, while its older routes carry on.
+            if verdict.standing == Standing::Pending
+                || verdict.standing == Standing::Unconfirmed && !works()
+            {
+                verdict.standing = Standing::Failed(format!("{error:#}"));
+            }
+        }
+        self.publish(&plan, &[]);
+    }
+
+    fn publish(&self, plan: &Plan, refused: &[(Step, String)]) {
+        match &self.settings.policy.local {
+            Some(name) => self.reporter.publish(&plan.local_verdict(name, refused)),
+            None => self.reporter.publish(plan.verdicts.values()),
+        }
+    }
+
+    fn say_once(&mut self, lines: Vec<String>) {
+        for line in lines.iter().filter(|line| !self.said.contains(*line)) {
+            match self.term.mode() {
+                Mode::Observe => tracing::info!("{line}"),
+                Mode::Enforce => tracing::warn!("{line}"),
+            }
+        }
+        self.said = lines.into_iter().collect();
+    }
+}

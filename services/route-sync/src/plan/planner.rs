@@ -1,0 +1,216 @@
+//! The rules by which a pod CIDR gets its route.
+
+use std::{
+    collections::{BTreeMap, HashSet},
+    net::IpAddr,
+};
+
+use cadastre_controller::{Finding, Object};
+use cadastre_ledger::{AddressSet, Block, Family};
+
+use super::{
+    Blocked, Entry, Plan, Policy, Route, Standing, Step, Table, Verdict, holders::Holders, reason,
+};
+use crate::node::Node;
+
+/// Makes the plan. `ranges` are ours: `--cluster-cidr` and the node pools.
+pub fn plan(policy: &Policy, ranges: &AddressSet, nodes: &[&Object<Node>], table: &Table) -> Plan {
+    let mut by_prefix = BTreeMap::<Block, Vec<&Entry>>::new();
+    for entry in &table.entries {
+        by_prefix.entry(entry.prefix).or_default().push(entry);
+    }
+    let mut nodes = nodes.to_vec();
+    nodes.sort_by_key(|node| node.meta.seniority());
+    let readable = nodes.iter().filter_map(|node| Some((&node.meta, node.body.as_ref().ok()?)));
+    let routable = readable.filter(|(_, node)| !(policy.exempts_unmanaged && node.unmanaged));
+    let holders = Holders::choose(routable, ranges, &by_prefix);
+
+    let mut planner =
+        Planner { policy, ranges, by_prefix, holders, kept: HashSet::new(), plan: Plan::default() };
+    let additions: Vec<_> = nodes.iter().map(|node| planner.judge(node)).collect();
+    let stale =
+        table.entries.iter().filter(|it| planner.is_ours(it) && !planner.kept.contains(&it.at));
+    let removals: Vec<_> = stale.cloned().map(Step::Remove).collect();
+
+    let mut plan = planner.plan;
+    let size = table.size - removals.len();
+    plan.steps.splice(0..0, removals);
+    plan.add_while_there_is_room(additions, size, table.limit.unwrap_or(usize::MAX));
+    plan
+}
+
+struct Planner<'a> {
+    policy: &'a Policy,
+    ranges: &'a AddressSet,
+    by_prefix: BTreeMap<Block, Vec<&'a Entry>>,
+    holders: Holders<'a>,
+    /// The entries that are not to be removed.
+    kept: HashSet<usize>,
+    plan: Plan,
+}
+
+impl<'a> Planner<'a> {
+    fn is_ours(&self, entry: &Entry) -> bool {
+        entry.marked && self.ranges.contains(entry.prefix)
+    }
+
+    /// Gives a Node its verdict, and returns the routes to add for it if there is room.
+    fn judge(&mut self, object: &Object<Node>) -> Vec<Route> {
+        let meta = &object.meta;
+        let mut verdict =
+            Verdict { meta: meta.clone(), standing: Standing::Routed, findings: vec![] };
+        let mut additions = Vec::new();
+        match &object.body {
+            Err(error) => {
+                let entries = self.by_prefix.values().flatten();
+                self.kept.extend(entries.filter(|it| it.may_serve(&meta.name)).map(|it| it.at));
+                verdict.standing = Standing::Unknown;
+                let note = format!("cannot read the Node, so its routes are left alone: {error}");
+                verdict.findings.push(Finding::new(reason::UNVERIFIED, note));
+            }
+            Ok(node) if self.policy.exempts_unmanaged && node.unmanaged => {}
+            Ok(node) if node.blocks.is_empty() => verdict.standing = Standing::Unknown,
+            Ok(node) => {
+                for &block in &node.blocks {
+                    let standing =
+                        self.route(&meta.name, node, block, &mut verdict.findings, &mut additions);
+                    verdict.standing = verdict.standing.max(standing);
+                }
+            }
+        }
+        self.plan.verdicts.insert(meta.name.clone(), verdict);
+        additions
+    }
+
+    fn route(
+        &mut self,
+        name: &str,
+        node: &Node,
+        prefix: Block,
+        findings: &mut Vec<Finding>,
+        additions: &mut Vec<Route>,
+    ) -> Standing {
+        if let Some(contest) = self.holders.contest(name, prefix) {
+            findings.push(Finding::new(reason::CONTESTED, &contest.note));
+            if contest.lost {
+                return self.plan.block(contest.note, false);
+            }
+        }
+        let present = self.by_prefix.get(&prefix).cloned().unwrap_or_default();
+        let hop = self.next_hop(node, prefix.family());
+        let forwards = |entry: &Entry| entry.hop.is_some() && entry.hop == hop.clone().ok();
+        let is_local = self.policy.local.as_deref() == Some(name);
+
+        if !self.ranges.contains(prefix) {
+            let note = format!(
+                "{prefix} is outside --cluster-cidr and every node pool that the ledger has shown, \
+                 so its route is not managed"
+            );
+            findings.push(Finding::new(reason::OUT_OF_RANGE, &note));
+            // The ledger may be down or lost, which must not make a working Node unschedulable.
+            let works = if is_local {
+                node.is_marked_routed()
+            } else {
+                present.iter().any(|it| forwards(it))
+            };
+            let unsure = hop.is_err() && !present.is_empty();
+            return if works || unsure { Standing::Unknown } else { self.plan.block(note, false) };
+        }
+        let (ours, foreign): (Vec<&Entry>, Vec<_>) = present.into_iter().partition(|it| it.marked);
+        let route = match &hop {
+            Ok(_) if is_local => return Standing::Routed,
+            Ok(hop) => Route { node: name.into(), prefix, hop: *hop },
+            Err(why) => {
+                // A Node that no longer says where it is has probably not moved.
+                let kept = ours.iter().find(|it| !is_local && it.may_serve(name));
+                self.kept.extend(kept.map(|it| it.at));
+                let silent = !node.addresses.iter().any(|it| Family::of(*it) == prefix.family());
+                if silent && (kept.is_some() || is_local && node.is_marked_routed()) {
+                    let note = format!("the route to {prefix} is kept as it is: {why}");
+                    findings.push(Finding::new(reason::UNVERIFIED, note));
+                    return Standing::Unknown;
+                }
+                return self.plan.block(format!("cannot route {prefix}: {why}"), false);
+            }
+        };
+
+        if let Some(&right) = ours.iter().find(|it| forwards(it) && it.may_serve(name)) {
+            self.kept.insert(right.at);
+            if !right.confirmed {
+                self.plan.steps.push(Step::Replace(right.clone(), route));
+                return Standing::Unconfirmed;
+            }
+        } else if let Some(other) = foreign.iter().find(|it| !forwards(it)) {
+            let why = format!(
+                "cannot route {prefix}: the route {} has that prefix and is not route-sync's; \
+                 delete it, or point it at {}",
+                other.label, route.hop
+            );
+            return self.plan.block(why, true);
+        } else if foreign.is_empty() {
+            match ours.first() {
+                Some(&wrong) => {
+                    self.kept.insert(wrong.at);
+                    self.plan.steps.push(Step::Replace(wrong.clone(), route));
+                }
+                None => additions.push(route),
+            }
+            return Standing::Pending;
+        } else if foreign.iter().any(|it| !it.confirmed) {
+            return Standing::Unknown;
+        }
+        self.plan.in_sync.push(route);
+        Standing::Routed
+    }
+
+    /// The Node's first InternalIP of a family that is fit to be a next hop.
+    fn next_hop(&self, node: &Node, family: Family) -> Result<IpAddr, String> {
+        let subnets = || self.policy.node_subnets.iter().filter(|it| it.family() == family);
+        let mut refusal = None;
+        for &address in node.addresses.iter().filter(|it| Family::of(**it) == family) {
+            let problem =
+                if address.is_unspecified() || address.is_loopback() || address.is_multicast() {
+                    "cannot be a next hop"
+                } else if subnets().next().is_some()
+                    && !subnets().any(|it| it.contains(address.into()))
+                {
+                    "is outside --node-subnet"
+                } else {
+                    return Ok(address);
+                };
+            refusal.get_or_insert(format!("the Node's InternalIP {address} {problem}"));
+        }
+        Err(refusal.unwrap_or_else(|| format!("the Node has no {family} InternalIP")))
+    }
+}
+
+impl Plan {
+    fn block(&mut self, why: String, by_table: bool) -> Standing {
+        self.blocked.push(Blocked { why: why.clone(), by_table });
+        Standing::Failed(why)
+    }
+
+    /// Adds each Node's routes, all or none: half of them would use room and serve nobody.
+    fn add_while_there_is_room(
+        &mut self,
+        additions: Vec<Vec<Route>>,
+        mut size: usize,
+        limit: usize,
+    ) {
+        for routes in additions {
+            if size + routes.len() <= limit {
+                size += routes.len();
+                self.steps.extend(routes.into_iter().map(Step::Add));
+                continue;
+            }
+            for Route { node, prefix, .. } in routes {
+                let why = format!(
+                    "cannot route {prefix}: the route table is full at its limit of {limit} routes \
+                     (--route-limit)"
+                );
+                self.fail(&node, &why);
+                self.block(why, true);
+            }
+        }
+    }
+}
