@@ -1,6 +1,7 @@
 //! `make demo`: Cadastre on a real control plane, one chapter for each controller.
 
 mod cluster_ips;
+mod load_balancers;
 mod nodes;
 mod own_addresses;
 mod pools;
@@ -25,6 +26,7 @@ async fn story(flags: Flags) {
     cluster_ips::play(&mut stage).await;
     pools::play_nodes(&mut stage).await;
     pools::play_tenants(&mut stage).await;
+    load_balancers::play(&mut stage).await;
     own_addresses::play(&mut stage).await;
     if flags.check {
         println!("\nEvery step gave the expected result.");

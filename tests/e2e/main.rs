@@ -10,6 +10,7 @@ mod crds;
 mod demo;
 mod ip_repair;
 mod lab;
+mod lb_sync;
 mod node_cidr_pools;
 mod node_ipam;
 mod node_ipam_runtime;

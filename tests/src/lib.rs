@@ -17,6 +17,7 @@ pub mod arm;
 mod cluster;
 mod metrics;
 mod netns;
+pub mod ovn;
 mod pki;
 mod ports;
 mod process;
@@ -32,6 +33,7 @@ pub use cluster::{
 };
 pub use metrics::Metrics;
 pub use netns::Namespace;
+pub use ovn::Ovn;
 pub use pki::{Authority, replace_credentials};
 pub use ports::{free_address, free_port};
 pub use process::Process;

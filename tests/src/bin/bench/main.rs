@@ -5,6 +5,7 @@ mod etcd;
 mod failover;
 mod frame;
 mod ip_repair;
+mod lb_sync;
 mod node_ipam;
 mod nodes;
 mod pool_ipam;
@@ -30,6 +31,7 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("tree", |bench| tree::run(bench).boxed_local()),
     ("ip-repair", |bench| ip_repair::run(bench).boxed_local()),
     ("ip-repair-builtin", |bench| ip_repair::run_builtin(bench).boxed_local()),
+    ("lb-sync", |bench| lb_sync::run(bench).boxed_local()),
 ];
 
 #[derive(Parser)]
