@@ -38,10 +38,11 @@ bench: tools ## Run the benchmarks on release builds (B=names runs some)
 	cargo build --workspace --locked --release --bins
 	cargo run --quiet --locked --release --bin bench -- $(B)
 
-lint: tools ## Run rustfmt, clippy, buf and shellcheck
+lint: tools ## Run rustfmt, clippy, buf, ruff and shellcheck
 	cargo fmt --all --check
 	cargo clippy --workspace --locked --all-targets -- -D warnings
 	buf lint
+	ruff check --no-cache tests && ruff format --no-cache --check tests
 	shellcheck .ci/run $$(find scripts tests -name '*.sh')
 
 generate: ## Renew the chart's CRDs from the types in shared/crds

@@ -125,6 +125,20 @@ WRAPPER
   touch "$home/complete"
 }
 
+# Microsoft's client for Azure is only on PyPI. It gets a Python of its own, which stays off PATH.
+install_python() {
+  local client home=$tools/python pins=$root/tests/e2e/azure/requirements.txt
+  ! cmp -s "$pins" "$home/requirements.txt" || return 0
+  client=$(conda_client)
+  echo "tools: installing Python and ${pins#"$root"/} into $home" >&2
+  [[ -x $home/bin/pip ]] ||
+    "$client" create --yes --quiet --prefix "$home" --override-channels --channel conda-forge python=3.13 pip
+  "$home/bin/pip" install --quiet --no-compile --root-user-action=ignore --requirement "$pins"
+  ln -sf ../../python/bin/python "$tools/env/bin/azure-python"
+  ln -sf ../../python/bin/ruff "$tools/env/bin/ruff"
+  cp "$pins" "$home/requirements.txt"
+}
+
 [[ $(uname -s) == Linux ]] || fail "the lab runs kube-apiserver, which needs Linux"
 command -v cargo >/dev/null || fail "install Rust 1.95 or newer first: https://rustup.rs"
 mkdir -p "$tools"
@@ -137,6 +151,7 @@ case ${1:-all} in
   all)
     install_apt "${demo_apt[@]}" "${test_apt[@]}"
     install_conda "${demo_conda[@]}" "${test_conda[@]}"
+    install_python
     ;;
   *) fail "usage: scripts/tools.sh [demo|all]" ;;
 esac

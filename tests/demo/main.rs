@@ -2,6 +2,7 @@
 
 mod cluster_ips;
 mod load_balancers;
+mod node_sync;
 mod nodes;
 mod own_addresses;
 mod pools;
@@ -28,6 +29,7 @@ async fn story(flags: Flags) {
     pools::play_tenants(&mut stage).await;
     load_balancers::play(&mut stage).await;
     own_addresses::play(&mut stage).await;
+    node_sync::play(&mut stage).await;
     if flags.check {
         println!("\nEvery step gave the expected result.");
         return;

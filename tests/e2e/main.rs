@@ -16,3 +16,4 @@ mod node_ipam;
 mod node_ipam_runtime;
 mod pool_ipam;
 mod route_sync;
+mod node_sync;

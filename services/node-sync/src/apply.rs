@@ -106,7 +106,7 @@ impl Controller {
             self.watchlist.lock().present(&node.key());
             return Ok(());
         }
-        let outcome = self.nodes.delete(node).await;
+        let outcome = self.nodes.delete_existing(node).await;
         if outcome.as_ref().err().is_none_or(ApiError::is_outcome_unknown) {
             recent.push(Instant::now());
         }

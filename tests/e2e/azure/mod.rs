@@ -1,6 +1,8 @@
 //! The ARM client and the stand-in, without Kubernetes.
 
+mod conformance;
 mod credentials;
+mod microsoft_client;
 mod route_table;
 
 use cadastre_azure::{Error, Route, RouteTableClient};
@@ -21,4 +23,10 @@ async fn add(client: &RouteTableClient, name: &str, prefix: &str) -> Result<(), 
     let route = Route::via(name, prefix, "10.0.0.4".parse().unwrap());
     table.set_routes(table.routes().into_iter().chain([route]));
     client.put(&table).await
+}
+
+/// A token for a client other than ours.
+async fn token(arm: &Arm) -> String {
+    client(arm).get().await.unwrap();
+    arm.requests().last().unwrap().headers["authorization"].replace("Bearer ", "")
 }

@@ -1,5 +1,6 @@
 //! A VM that a test describes, and the resources that ARM shows for it.
 
+use k8s_openapi::api::core::v1::Node;
 use serde_json::{Value, json};
 
 use super::{GROUP, LOCATION, SUBSCRIPTION};
@@ -63,6 +64,13 @@ impl Vm {
     /// The name under which its kubelet registers.
     pub fn node_name(&self) -> String {
         self.host.to_lowercase()
+    }
+
+    /// Its Node, as a kubelet with `--cloud-provider=external` registers it: tainted and not Ready.
+    pub fn node(&self) -> Node {
+        let taint = json!({"key": "node.cloudprovider.kubernetes.io/uninitialized", "value": "true", "effect": "NoSchedule"});
+        let node = json!({"metadata": {"name": self.node_name()}, "spec": {"taints": [taint]}});
+        serde_json::from_value(node).expect("a Node")
     }
 
     /// Its resource ID.
