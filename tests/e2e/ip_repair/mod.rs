@@ -3,6 +3,7 @@
 mod alone;
 mod beside;
 mod ledger;
+mod races;
 mod restraint;
 
 use std::time::Duration;
