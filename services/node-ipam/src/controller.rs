@@ -43,7 +43,7 @@ pub async fn run(term: Term, settings: Settings) -> anyhow::Result<()> {
     let this = Arc::new(Controller {
         term: term.clone(),
         settings,
-        nodes: Resource::of::<core::Node>(&term),
+        nodes: Resource::of::<core::Node>(&term).protobuf(Node::from_protobuf),
         service_cidrs: Resource::of::<networking::ServiceCIDR>(&term).optional(),
         pools: Resource::of::<NodeCIDRPool>(&term).optional(),
         seen: Seen::default(),

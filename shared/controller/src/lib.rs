@@ -9,6 +9,7 @@
 //!                                                    └─► Findings, Events
 //! ```
 
+mod encoding;
 mod events;
 mod findings;
 mod flags;
@@ -20,6 +21,7 @@ mod session;
 mod term;
 mod watch;
 
+pub use encoding::FromProtobuf;
 pub use events::Events;
 pub use findings::{Finding, Findings};
 pub use flags::{ControllerFlags, DualStack, Mode};

@@ -1,6 +1,6 @@
 //! Live reads and conditional writes of one kind of object.
 
-use std::{marker::PhantomData, sync::Arc};
+use std::sync::Arc;
 
 use cadastre_runtime::kubernetes::describe;
 use k8s_openapi::api::core::v1::ObjectReference;
@@ -11,10 +11,10 @@ use kube::{
     },
     core::{Request, Resource as _, Status},
 };
-use serde::{Deserialize, Serialize};
-use serde_json::{Value, json, value::RawValue};
+use serde::Serialize;
+use serde_json::{Value, json};
 
-use crate::{Key, Lean, Meta, Mode, Object, Term};
+use crate::{FromProtobuf, Key, Lean, Meta, Mode, Object, Term, encoding::Encoding};
 
 /// The annotation that [`Resource::fence`] sets. The next grant should remove it.
 pub const WITHDRAWN: &str = "cadastre.dev/withdrawn-at-version";
@@ -94,7 +94,7 @@ pub struct Resource<T> {
     pub(crate) selection: ListParams,
     pub(crate) optional: bool,
     pub(crate) metadata_only: bool,
-    lean: PhantomData<fn() -> T>,
+    pub(crate) encoding: Encoding<T>,
 }
 
 impl<T> Clone for Resource<T> {
@@ -122,7 +122,7 @@ impl<T: Lean> Resource<T> {
             selection: ListParams::default(),
             optional: false,
             metadata_only: false,
-            lean: PhantomData,
+            encoding: Encoding::Json,
         }
     }
 
@@ -144,6 +144,12 @@ impl<T: Lean> Resource<T> {
     /// Has lists and watches send only each object's metadata.
     pub fn metadata_only(self) -> Self {
         Self { metadata_only: true, ..self }
+    }
+
+    /// Lists and watches a built-in kind as protobuf, which is worth it where objects are many and
+    /// large. `reduce` must give what deserializing the object's JSON gives.
+    pub fn protobuf(self, reduce: FromProtobuf<T>) -> Self {
+        Self { encoding: Encoding::Protobuf(reduce), ..self }
     }
 
     /// Names an object for an Event.
@@ -174,28 +180,21 @@ impl<T: Lean> Resource<T> {
 
     /// A list and its resourceVersion, or `None` for an optional kind that is not served.
     pub(crate) async fn snapshot(&self) -> Result<Option<(Vec<Object<T>>, String)>, ApiError> {
-        #[derive(Deserialize)]
-        struct Page<'a> {
-            metadata: kube::core::ListMeta,
-            #[serde(borrow)]
-            items: Option<Vec<&'a RawValue>>,
-        }
         let mut params = self.selection.clone().limit(PAGE);
         let mut objects = Vec::new();
         loop {
             let list = if self.metadata_only { Request::list_metadata } else { Request::list };
-            let json = match self.send(list(&self.request(""), &params)?).await {
-                Err(error) if self.optional && error.code() == Some(404) => return Ok(None),
-                answer => answer?,
-            };
-            let page: Page = serde_json::from_str(&json)?;
-            for item in page.items.unwrap_or_default() {
-                objects.push(Object::decode(item.get())?);
+            let page =
+                match self.encoding.page(self.term.kube(), list(&self.request(""), &params)?).await
+                {
+                    Err(error) if self.optional && error.code() == Some(404) => return Ok(None),
+                    answer => answer?,
+                };
+            objects.extend(page.objects);
+            if page.continue_token.is_empty() {
+                return Ok(Some((objects, page.version)));
             }
-            params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
-            if params.continue_token.is_none() {
-                return Ok(Some((objects, page.metadata.resource_version.unwrap_or_default())));
-            }
+            params.continue_token = Some(page.continue_token);
         }
     }
 

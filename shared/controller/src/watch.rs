@@ -5,24 +5,21 @@
 
 use std::{
     collections::BTreeMap,
-    pin::pin,
     sync::{Arc, LazyLock},
     time::Duration,
 };
 
 use cadastre_runtime::{Backoff, metrics};
-use futures::AsyncBufReadExt;
+use futures::StreamExt;
 use kube::{api::WatchParams, core::Request};
 use parking_lot::RwLock;
 use prometheus::IntCounterVec;
-use serde::Deserialize;
-use serde_json::value::RawValue;
 use tokio::{
     sync::watch,
     time::{Instant, sleep, timeout},
 };
 
-use crate::{ApiError, Key, Lean, Meta, Object, Resource};
+use crate::{ApiError, Key, Lean, Object, Resource, encoding::Event};
 
 /// The API server sends a bookmark about once a minute, so a longer silence is a dead connection.
 const SILENCE: Duration = Duration::from_secs(90);
@@ -173,11 +170,6 @@ impl<T: Lean> Resource<T> {
         store: &Store<T>,
         on_change: &impl Fn(Change<T>),
     ) -> Result<(), ApiError> {
-        #[derive(Deserialize)]
-        struct Event<'a> {
-            r#type: &'a str,
-            object: &'a RawValue,
-        }
         let version = loop {
             if let Some(version) = version {
                 break version;
@@ -195,30 +187,21 @@ impl<T: Lean> Resource<T> {
             ..WatchParams::default()
         };
         let watch = if self.metadata_only { Request::watch_metadata } else { Request::watch };
-        let request = watch(&self.request(""), &params, version)?;
-        let mut stream = pin!(self.term.kube().request_stream(request).await?);
-        let mut line = String::new();
-        loop {
-            line.clear();
-            match timeout(SILENCE, stream.read_line(&mut line)).await {
-                Ok(Ok(0)) | Err(_) => return Ok(()),
-                Ok(Ok(_)) => {}
-                Ok(Err(error)) => {
-                    return Err(ApiError::NoAnswer(format!("the watch broke off: {error}")));
+        let watch = watch(&self.request(""), &params, version)?;
+        let mut events = self.encoding.events(self.term.kube(), watch).await?;
+        while let Ok(Some(event)) = timeout(SILENCE, events.next()).await {
+            let (object, exists) = match event? {
+                Event::Put(object) => (object, true),
+                Event::Delete(object) => (object, false),
+                Event::Bookmark { version: reached } => {
+                    *version = reached;
+                    continue;
                 }
-            }
-            let event: Event = serde_json::from_str(&line)?;
-            let json = event.object.get();
-            match event.r#type {
-                "ERROR" => return Err(ApiError::Status(serde_json::from_str(json)?)),
-                "BOOKMARK" => *version = Meta::decode(json)?.resource_version,
-                kind => {
-                    let object = Object::decode(json)?;
-                    version.clone_from(&object.meta.resource_version);
-                    store.set(object.meta.key(), (kind != "DELETED").then_some(object), on_change);
-                }
-            }
+            };
+            version.clone_from(&object.meta.resource_version);
+            store.set(object.meta.key(), exists.then_some(object), on_change);
         }
+        Ok(())
     }
 }
 
@@ -227,6 +210,7 @@ mod tests {
     use std::cell::RefCell;
 
     use super::*;
+    use crate::Meta;
 
     fn object(name: &str, uid: &str, body: u8) -> Object<u8> {
         Object {

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use cadastre_api::{Refusal, limits, v1};
 use cadastre_ledger::{Adoption, Time};
+use cadastre_tests::{Program, tool};
 use futures::future::join_all;
 use tonic::Code;
 
@@ -173,4 +174,17 @@ async fn the_past_is_unknown_before_the_ledger_began() {
         [ask(None).await, ask(Some(Time::now())).await, ask(Some(Time(0))).await],
         [false, false, true]
     );
+}
+
+#[tokio::test]
+async fn the_commands_in_the_docs_work() {
+    let allocator = Allocator::start().await;
+    let page = include_str!("../../../docs/api.md");
+    let commands = page.split("```").nth(1).unwrap().strip_prefix("sh").unwrap();
+    let script = commands
+        .replace("127.0.0.1:7420", &allocator.address().to_string())
+        .replace("grpcurl", "\"$0\"");
+    let shell = Program::new("sh").args(["-ec", &script]).arg(tool("grpcurl"));
+    let printed = shell.run().await.success();
+    assert_eq!(printed.matches(r#""block": "10.8.0.0/24""#).count(), 2, "{printed}");
 }

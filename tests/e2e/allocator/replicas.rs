@@ -1,8 +1,7 @@
-//! Several allocators on the Kubernetes store, and the recovery steps in the docs.
+//! Several allocators on the Kubernetes store.
 
 use cadastre_api::{Refusal, v1};
-use cadastre_tests::{Cluster, eventually, eventually_eq, node, scratch_dir};
-use k8s_openapi::api::core::v1::Node;
+use cadastre_tests::{Cluster, eventually, eventually_eq};
 
 use super::*;
 
@@ -13,7 +12,7 @@ const QUICK_LEASE: &[&str] = &[
 ];
 
 /// The one of `replicas` that leads, and another.
-async fn roles<'a>(replicas: &[&'a Allocator]) -> (&'a Allocator, &'a Allocator) {
+pub async fn roles<'a>(replicas: &[&'a Allocator]) -> (&'a Allocator, &'a Allocator) {
     eventually("a leader", async || {
         for (at, replica) in replicas.iter().enumerate() {
             if replica.metric("cadastre_allocator_leader", &[]).await == 1.0 {
@@ -75,58 +74,4 @@ async fn followers_read_and_refer_and_take_over_from_a_leader_that_stops_dies_or
     };
     assert!(deposed.allocate(ask).await.is_err());
     assert_eq!(claim_count(&client.consistent()).await, 258);
-}
-
-#[tokio::test]
-async fn a_backup_moves_between_stores_and_into_a_new_cluster_and_renumbers_nothing() {
-    let (old, new, embedded) = tokio::join!(Cluster::start(), Cluster::start(), Allocator::start());
-    let range = "--cluster-cidr=10.244.0.0/16,fd00:244::/56";
-    let ipam = old.controller("node-ipam", &embedded.url(), &[range]);
-    for name in ["c", "a", "d", "b"] {
-        old.create(&node(name)).await;
-        old.wait_for_pod_cidrs(name).await;
-    }
-    let numbering = old.wait_for_all_pod_cidrs().await;
-    ipam.terminate().await;
-    let dir = scratch_dir();
-    let backup = dir.path().join("ledger.jsonl");
-    std::fs::write(&backup, embedded.cli(&["export"]).await.success()).unwrap();
-
-    // Every UID is new: the cluster's, and those of the Nodes, which register again without CIDRs.
-    let replica = Allocator::replica(&new.kubeconfig(), "default", &[]);
-    roles(&[&replica]).await;
-    replica.cli(&["import", backup.to_str().unwrap()]).await.success();
-    assert_eq!(
-        replica.client().export().await.unwrap().records,
-        embedded.client().export().await.unwrap().records
-    );
-    new.create_all(["a-newcomer", "a", "b", "c", "d"].map(node)).await;
-    let kubeconfig = format!("--kubeconfig={}", new.kubeconfig().display());
-    let ipam = cadastre_tests::Service::spawn(cadastre_tests::Program::binary("node-ipam").args([
-        &kubeconfig,
-        "--namespace=default",
-        range,
-    ]));
-    ipam.wait_for_log("rebind").await;
-    assert_eq!(new.pod_cidrs("a").await, [""; 0]);
-
-    replica.cli(&["rebind", &kubeconfig]).await.success();
-    let mut renumbering = new.wait_for_all_pod_cidrs().await;
-    assert_eq!(renumbering.remove("a-newcomer").unwrap()[0], "10.244.4.0/24");
-    assert_eq!(renumbering, numbering);
-    let mut uids: Vec<_> =
-        new.list::<Node>().await.into_iter().map(|node| node.metadata.uid.unwrap()).collect();
-    uids.sort();
-    let owners = async || {
-        let claims = replica.client().claims(&Filter::default()).await.unwrap();
-        claims.iter().map(|status| status.claim.key.uid.to_string()).collect::<Vec<_>>()
-    };
-    eventually_eq("the old cluster's claims to go", uids, owners).await;
-
-    // And back to the embedded store, over the ledger that is there.
-    let export = replica.client().export().await.unwrap();
-    assert_eq!(reason(embedded.client().import(&export, false).await), Some(Reason::NotEmpty));
-    embedded.client().import(&export, true).await.unwrap();
-    embedded.restart();
-    assert_eq!(embedded.client().export().await.unwrap().records, export.records);
 }

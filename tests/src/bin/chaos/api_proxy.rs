@@ -1,20 +1,17 @@
 //! One process's line to the API server, which can be made to misbehave.
 
-use std::{io, net::SocketAddr, sync::Arc};
+use std::{collections::HashSet, net::SocketAddr, sync::Arc};
 
 use axum::body::Body;
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{FutureExt, StreamExt};
 use http::{Method, Request, Response, StatusCode, header};
 use http_body_util::BodyExt;
 use hyper::{body::Incoming, server::conn::http1, service::service_fn};
 use hyper_util::rt::TokioIo;
-use serde_json::{Value, json};
+use parking_lot::Mutex;
+use serde_json::json;
 use tokio::{net::TcpListener, sync::watch};
-use tokio_util::{
-    codec::{FramedRead, LinesCodec},
-    io::StreamReader,
-    task::AbortOnDropHandle,
-};
+use tokio_util::task::AbortOnDropHandle;
 
 /// How often a request is left alone by mischief that could hit it, so that calls half succeed.
 const MERCY: f64 = 0.3;
@@ -44,14 +41,16 @@ struct Line {
     mischief: watch::Sender<Mischief>,
     cuts: watch::Sender<()>,
     expiries: watch::Sender<()>,
+    /// The paths whose next watch resumes from too far back.
+    expired: Mutex<HashSet<String>>,
 }
 
 impl ApiProxy {
     pub async fn start(upstream: kube::Client) -> Self {
         let listener = TcpListener::bind(cadastre_tests::free_address()).await.expect("a port");
         let address = listener.local_addr().expect("an address");
-        let (mischief, cuts, expiries) = Default::default();
-        let line = Arc::new(Line { upstream, mischief, cuts, expiries });
+        let (mischief, cuts, expiries, expired) = Default::default();
+        let line = Arc::new(Line { upstream, mischief, cuts, expiries, expired });
         let server = tokio::spawn(line.clone().serve(listener));
         Self { address, line, _server: AbortOnDropHandle::new(server) }
     }
@@ -69,20 +68,17 @@ impl ApiProxy {
         self.line.cuts.send_replace(());
     }
 
-    /// Ends every watch as the API server does when its resourceVersion is too old.
+    /// Ends every watch, and has the API server refuse to resume it, as one that is too old.
     pub fn expire_watches(&self) {
         self.line.expiries.send_replace(());
     }
 }
 
-fn status(code: StatusCode, reason: &str) -> Value {
-    json!({"kind": "Status", "apiVersion": "v1", "status": "Failure", "message": "injected",
-           "reason": reason, "code": code.as_u16()})
-}
-
 fn refusal(code: StatusCode, reason: &str) -> anyhow::Result<Response<Body>> {
+    let status = json!({"kind": "Status", "apiVersion": "v1", "status": "Failure",
+                        "message": "injected", "reason": reason, "code": code.as_u16()});
     let head = Response::builder().status(code).header(header::RETRY_AFTER, 1);
-    Ok(head.body(status(code, reason).to_string().into())?)
+    Ok(head.body(status.to_string().into())?)
 }
 
 impl Line {
@@ -109,6 +105,11 @@ impl Line {
         head.headers.remove(header::HOST);
         let is_write = head.method != Method::GET;
         let is_watch = head.uri.query().is_some_and(|query| query.contains("watch=true"));
+        let path = head.uri.path().to_owned();
+        if is_watch && self.expired.lock().remove(&path) {
+            // Of two values, the API server takes the first.
+            head.uri = head.uri.to_string().replacen('?', "?resourceVersion=1&", 1).parse()?;
+        }
         let request = Request::from_parts(head, body.collect().await?.to_bytes().into());
         let mischief =
             if rand::random_bool(MERCY) { Mischief::None } else { *self.mischief.borrow() };
@@ -129,29 +130,23 @@ impl Line {
             Mischief::Fail => refusal(StatusCode::INTERNAL_SERVER_ERROR, "InternalError"),
             Mischief::DropReplies if is_write => anyhow::bail!("the reply is dropped"),
             _ if is_watch && response.status().is_success() => {
-                Ok(response.map(|events| self.relay(events)))
+                Ok(response.map(|events| self.relay(path, events)))
             }
             _ => Ok(response.map(Body::new)),
         }
     }
 
-    fn relay(self: Arc<Self>, events: kube::client::Body) -> Body {
-        let bytes = StreamReader::new(events.into_data_stream().map_err(io::Error::other));
-        let events = FramedRead::new(bytes, LinesCodec::new());
-        let state = Some((events, self.expiries.subscribe(), self));
-        let lines = stream::unfold(state, async |state| {
-            let (mut events, mut expiries, line) = state?;
-            tokio::select! {
-                event = events.next() => {
-                    line.unheld().await;
-                    Some((event?, Some((events, expiries, line))))
-                }
-                _ = expiries.changed() => {
-                    let gone = json!({"type": "ERROR", "object": status(StatusCode::GONE, "Expired")});
-                    Some((Ok(gone.to_string()), None))
-                }
-            }
-        });
-        Body::from_stream(lines.map_ok(|line| line + "\n"))
+    /// Passes a watch on until watches are to expire.
+    fn relay(self: Arc<Self>, path: String, events: kube::client::Body) -> Body {
+        let (line, mut expiries) = (self.clone(), self.expiries.subscribe());
+        let expiry = async move {
+            expiries.changed().await.ok();
+            line.expired.lock().insert(path);
+        };
+        let unheld = move |bytes| {
+            let line = self.clone();
+            async move { line.unheld().map(|()| bytes).await }
+        };
+        Body::from_stream(events.into_data_stream().then(unheld).take_until(expiry))
     }
 }

@@ -29,7 +29,7 @@ use crate::{
 };
 
 const DIRECT_CLIENTS: usize = 4;
-const CHURN_PACE: Duration = Duration::from_millis(120);
+const CHURN_PACE: Duration = Duration::from_millis(250);
 /// How many of the kinds of fault each controller meets in a round.
 const FAULTS_A_CONTROLLER: usize = 4;
 
@@ -153,7 +153,7 @@ impl Campaign {
             amiss.extend(unfinished.map(|error| format!("{}: {error:#}", subject.name())));
             let Some(path) = subject.path() else { continue };
             let holding = |object| Holding {
-                holder: objects::text(subject.owner(&object)),
+                holder: objects::name(&object),
                 addresses: subject.addresses(&object),
                 since: None,
             };

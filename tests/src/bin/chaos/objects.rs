@@ -16,6 +16,10 @@ pub fn texts(list: &Value) -> Vec<String> {
     list.as_array().into_iter().flatten().map(text).collect()
 }
 
+pub fn name(object: &Value) -> String {
+    text(&object["metadata"]["name"])
+}
+
 fn get(path: &str) -> http::Request<Vec<u8>> {
     http::Request::get(path).body(Vec::new()).expect("a request")
 }
@@ -46,7 +50,7 @@ pub async fn history(
         let event: Value = serde_json::from_str(&line)?;
         anyhow::ensure!(event["type"] != "ERROR", "{line}");
         let (object, (uid, version)) = (&event["object"], version(&event["object"]));
-        let holder = format!("{} ({uid})", text(&object["metadata"]["name"]));
+        let holder = format!("{} ({uid})", name(object));
         let addresses = if event["type"] == "DELETED" {
             reached.remove(&uid);
             Vec::new()

@@ -55,6 +55,7 @@ impl Team {
     pub async fn leader(&self) -> &Replica {
         let gauge = match self.name {
             "allocator" => "cadastre_allocator_leader",
+            "route-sync" => "leader_election_master_status",
             _ => "cadastre_session_open",
         };
         eventually(&format!("a {} that leads", self.name), async || {
@@ -145,7 +146,7 @@ impl Rig {
             replica.service.ready().await;
         }
         eventually("one allocator to lead", async || self.ledger().await).await;
-        for subject in subjects.iter().filter(|subject| subject.has_session()) {
+        for subject in subjects.iter().filter(|subject| subject.path().is_some()) {
             let manager = format!("kubernetes/{}", subject.name());
             eventually(&format!("{manager}'s session"), async || {
                 let leader = &self.allocators.leader().await.service;

@@ -1,15 +1,14 @@
 //! Nodes come and go under a few names, so that names and blocks are both used again.
 
+use anyhow::ensure;
 use async_trait::async_trait;
-use cadastre_tests::{Cluster, Program, node};
+use cadastre_tests::{Cluster, Program};
 use k8s_openapi::api::core::v1::Node;
 use rand::{RngExt, rngs::StdRng};
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::Subject;
-use crate::objects::{list, texts};
-
-const NODES: &str = "/api/v1/nodes";
+use super::{CLUSTER_CIDR, NODES, Subject, toggle};
+use crate::objects::{list, name, texts};
 
 pub struct NodeIpam;
 
@@ -20,16 +19,16 @@ impl Subject for NodeIpam {
     }
 
     fn program(&self) -> Program {
-        Program::binary(self.name())
-            .args(["--cluster-cidr=10.244.0.0/16,fd00:244::/56", "--reuse-delay=0s"])
+        Program::binary(self.name()).args([CLUSTER_CIDR, "--reuse-delay=0s"])
     }
 
     async fn churn(&self, cluster: &Cluster, random: &mut StdRng) -> anyhow::Result<()> {
-        let (nodes, name) = (cluster.api::<Node>(), format!("node-{}", random.random_range(0..60)));
-        if nodes.create(&Default::default(), &node(&name)).await.is_err() {
-            nodes.delete(&name, &Default::default()).await?;
-        }
-        Ok(())
+        let n = random.random_range(1..60);
+        let addresses = [format!("192.168.0.{n}"), format!("fd00:168::{n}")]
+            .map(|address| json!({"type": "InternalIP", "address": address}));
+        let node =
+            json!({"metadata": {"name": format!("node-{n}")}, "status": {"addresses": addresses}});
+        toggle(cluster.api::<Node>(), node).await.map(drop)
     }
 
     fn path(&self) -> Option<&'static str> {
@@ -41,8 +40,9 @@ impl Subject for NodeIpam {
     }
 
     async fn finished(&self, cluster: &Cluster) -> anyhow::Result<()> {
-        let nodes = list(cluster, NODES).await?;
-        let waiting = nodes.iter().find(|node| self.addresses(node).len() != 2);
-        waiting.map_or(Ok(()), |node| Err(anyhow::anyhow!("{} waits", self.owner(node))))
+        for node in list(cluster, NODES).await? {
+            ensure!(self.addresses(&node).len() == 2, "{} waits", name(&node));
+        }
+        Ok(())
     }
 }

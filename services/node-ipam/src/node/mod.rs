@@ -1,10 +1,11 @@
 //! All that node-ipam keeps of a Node and of a ServiceCIDR.
 
+mod protobuf;
+
 use cadastre_controller::Object;
 use cadastre_crds::Labels;
 use cadastre_ledger::{AddressError, Block, Name};
 use serde::{Deserialize, de::IgnoredAny};
-use serde_json::value::RawValue;
 
 /// A Node.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -46,7 +47,7 @@ struct WireNode {
 #[serde(default, rename_all = "camelCase")]
 struct WireMetadata {
     managed_fields: Vec<ManagedFields>,
-    labels: Option<Box<RawValue>>,
+    labels: Labels,
 }
 
 #[derive(Default, Deserialize)]
@@ -98,9 +99,8 @@ impl TryFrom<WireNode> for Node {
             let spec = fields.fields_v1.spec;
             spec.pod_cidr.or(spec.pod_cidrs).map(|_| fields.manager.into())
         });
-        let labels = wire.metadata.labels.filter(|_| blocks.is_empty());
-        let labels = labels.map(|json| serde_json::from_str(json.get())).transpose()?;
-        Ok(Self { blocks, odd_spellings, writer, labels: labels.unwrap_or_default() })
+        let labels = if blocks.is_empty() { wire.metadata.labels } else { Labels::new() };
+        Ok(Self { blocks, odd_spellings, writer, labels })
     }
 }
 
