@@ -4,6 +4,7 @@
 CADASTRE_TOOLS ?= $(CURDIR)/.tools
 export CADASTRE_TOOLS
 export PATH := $(CADASTRE_TOOLS)/env/bin:$(PATH)
+TARGET := $(or $(CARGO_TARGET_DIR),target)
 
 .DEFAULT_GOAL := help
 .PHONY: help demo demo-check generate tools test conformance chaos bench lint
@@ -24,6 +25,16 @@ demo demo-check:
 test: tools ## Run the unit and end-to-end tests (T=name runs some)
 	cargo build --workspace --locked --bins --tests
 	cargo test --workspace --locked --no-fail-fast -- $(T)
+
+.PHONY: test-cluster
+test-cluster: tools ## Install the chart on real kubelets with no pod network (needs root and Docker)
+	cargo build --workspace --locked --bins --tests
+	tests/cluster/run.sh $(TARGET)/debug
+
+.PHONY: dist
+dist: tools ## Pack the release binaries and the chart into dist/
+	cargo build --workspace --locked --release --bins
+	scripts/dist.sh $(TARGET)/release dist
 
 conformance: tools ## Run the tests that need other projects' files (FIXTURES=folder)
 	@test -d "$(FIXTURES)" || { echo "set FIXTURES to the folder that docs/development.md describes" >&2; exit 1; }

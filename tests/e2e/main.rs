@@ -6,6 +6,7 @@
 mod allocator;
 mod azure;
 mod chaos;
+mod chart;
 mod crds;
 mod demo;
 mod ip_repair;

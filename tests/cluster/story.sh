@@ -1,0 +1,145 @@
+#!/usr/bin/env bash
+# The life of one installation, from a Node with no pod network to cleanup. run.sh starts it.
+# shellcheck source-path=SCRIPTDIR
+set -euo pipefail
+
+HERE=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
+CHART=$(echo "$INPUTS"/cadastre-*.tgz)
+source "$HERE/lab.sh"
+source "$HERE/prometheus.sh"
+
+ours() {
+  kubectl --namespace cadastre-system "$@"
+}
+
+# release install|upgrade [HELM-ARGUMENT…]
+release() {
+  helm "$1" cadastre "$CHART" --namespace cadastre-system --timeout "${PATIENCE}s" \
+    --set 'clusterCIDRs={10.244.0.0/16}' --set image.tag="$TAG" "${@:2}" >/dev/null
+}
+
+# as USER ARGUMENT…: kubectl cadastre, with that user's kubeconfig and no flags.
+as() {
+  KUBECONFIG=$LAB/$1.kubeconfig kubectl cadastre "${@:2}"
+}
+
+# The services whose Pods are Ready, once for each Pod.
+ready() {
+  ours get pods --output json | jq -r '[.items[] | select(.metadata.deletionTimestamp == null)
+    | select(any(.status.conditions[]?; .type == "Ready" and .status == "True")) | .spec.containers[0].name] | sort | join(" ")'
+}
+
+claims() {
+  kubectl cadastre claims --output json | jq --compact-output '.items'
+}
+
+certificates() {
+  ours get secret cadastre-ca cadastre-allocator-tls cadastre-node-ipam-tls --output 'jsonpath={.items[*].data}' | sha256sum
+}
+
+uninstall() {
+  helm uninstall cadastre --namespace cadastre-system >/dev/null
+  eventually prints "" ours get pods --output name
+}
+
+step "A control plane, and one Node with no pod network"
+start_control_plane
+start_node 1
+eventually says "cni plugin not initialized" kubectl get node node-1 --output 'jsonpath={.status.conditions}'
+prints "" pod_cidr node-1
+
+step "The smallest install gives the Node its pod CIDR"
+release install --create-namespace
+eventually prints 10.244.0.0/24 pod_cidr node-1
+eventually prints "allocator cert-issuer ip-repair node-ipam pool-ipam" ready
+says NotReady kubectl get node node-1
+says node-1 kubectl cadastre whois 10.244.0.9
+first_certificates=$(certificates)
+
+step "A client with no certificate is refused"
+for file in ca.crt tls.crt tls.key; do
+  ours get secret cadastre-reader-tls --output "jsonpath={.data.${file/./\\.}}" | base64 --decode >"$file"
+done
+call=(-connect-timeout 10 -servername allocator.cadastre.dev 192.0.2.1:7420 cadastre.v1.AllocatorService/GetStatus)
+eventually says epoch grpcurl -cacert ca.crt -cert tls.crt -key tls.key "${call[@]}"
+refuses "" grpcurl -cacert ca.crt "${call[@]}"
+eventually says "peer sent no certificates" ours logs --selector app.kubernetes.io/component=allocator --tail -1
+refuses "" kubectl cadastre --allocator 192.0.2.1:7420 pools
+
+step "A CNI plugin starts a Pod inside that CIDR"
+start_cni 1
+start_web 1
+eventually says 10.244.0. pod_address web-1
+
+step "An upgrade on one Node turns on every service"
+start_ovn
+kubectl apply --filename "$HERE/objects.yaml" >/dev/null
+everything=(--values "$HERE/values.yaml")
+release upgrade "${everything[@]}"
+eventually says "Office LAN" kubectl cadastre pools --output json
+eventually prints "allocator cert-issuer ip-repair lb-sync node-ipam node-sync pool-ipam route-sync" ready
+eventually prints 198.51.100.0/28 kubectl --namespace shop get ipamallocation tenants --output 'jsonpath={.spec.cidr}'
+eventually says 203.0.113. kubectl --namespace shop get service web --output 'jsonpath={.status.loadBalancer}'
+eventually says 10.96.0.80:80 ovn-nbctl --db "tcp:$CONTROL_PLANE:6641" lb-list
+eventually prints True kubectl get nodecidrpool spare --output 'jsonpath={.status.conditions[?(@.type=="Ready")].status}'
+kubectl delete ipaddress 10.96.0.80 >/dev/null
+eventually kubectl get ipaddress 10.96.0.80
+start_prometheus
+
+step "Kubernetes RBAC decides who may read and who may administer"
+as alice reserve vpn 172.16.0.0/24 >/dev/null
+says vpn as bob whois 172.16.0.1
+refuses "may only read" as bob reserve printers 172.16.1.0/24
+refuses "cadastre-reader" as carol pools
+
+step "A second Node gets the next CIDR that is not reserved, and their Pods reach each other"
+start_node 2
+eventually prints 10.244.2.0/24 pod_cidr node-2
+start_cni 2
+start_web 2
+eventually says 10.244.2. pod_address web-2
+eventually prints ok ip netns exec node-1 curl --silent --max-time 2 "http://$(pod_address web-2):8080/healthz"
+eventually says 10.244.0.0/24 ip -netns node-2 route
+everyone="allocator allocator cert-issuer ip-repair lb-sync node-ipam node-sync pool-ipam route-sync route-sync"
+eventually prints "$everyone" ready
+eventually says node-2 kubectl cadastre whois 192.0.2.2
+
+step "Prometheus scrapes every service, and has every metric that an alert or a panel uses"
+eventually prints "$(tr ' ' '\n' <<<"$everyone" | uniq | xargs)" scraped_services
+expressions >expressions.txt
+eventually prints "" missing_metrics
+while read -r expression; do query "$expression" >answer.json || fail "$expression: $(cat answer.json)"; done <expressions.txt
+eventually prints "" unhealthy_rules
+
+step "Scaling and upgrading lose nothing"
+held=$(claims)
+says 10.244.2.0/24 echo "$held"
+release upgrade "${everything[@]}" --set allocator.replicas=1,nodeIpam.replicas=2,poolIpam.hostNetwork=false --wait
+eventually prints "$held" claims
+release upgrade "${everything[@]}" --set allocator.maxUnavailable=1,allocator.podAnnotations.restarted=now --wait
+eventually prints "$everyone" ready
+eventually prints "$held" claims
+prints "$first_certificates" certificates
+
+step "Every Pod has run under its own RBAC, and was refused nothing"
+prints "$(tr ' ' '\n' <<<"$everyone" | uniq | xargs)" \
+  jq -rs '[.[].user.username | sub(".*:cadastre-"; "")] | unique | join(" ")' audit.json
+prints "" jq -c 'select(.responseStatus.code == 403) | [.user.username, .verb, .requestURI]' audit.json
+refuses "uninstall Cadastre first" kubectl cadastre cleanup
+
+step "An uninstall and a reinstall find the same ledger"
+uninstall
+release install "${everything[@]}" --wait
+eventually prints "$held" claims
+says vpn kubectl cadastre whois 172.16.0.1
+prints "$first_certificates" certificates
+
+step "Cleanup leaves nothing that blocks a deletion"
+uninstall
+says cadastre.dev/ kubectl --namespace shop get service web --output 'jsonpath={.metadata.finalizers}'
+kubectl cadastre cleanup --delete-ledger &>cleanup.log
+prints "" ours get configmaps --selector cadastre.dev/ledger --output name
+kubectl --namespace shop delete service web --timeout "${PATIENCE}s" >/dev/null
+kubectl cadastre crds | kubectl delete --filename - --timeout "${PATIENCE}s" >/dev/null
+
+step "Passed"

@@ -1,0 +1,40 @@
+//! Values that cannot work are refused before anything is installed.
+
+use super::*;
+
+const EXTERNAL: &str = "allocator.enabled=false,allocator.externalURLs={192.0.2.1:7420}";
+
+#[tokio::test]
+async fn bad_values_are_refused_with_their_cause() {
+    for (settings, cause) in [
+        (&["clusterCIDRs=null"][..], "set clusterCIDRs"),
+        (&["clusterCIDR=10.0.0.0/8"], "'clusterCIDR' not allowed"),
+        (&["clusterCIDRs={10.244.0.0}"], "/clusterCIDRs/0"),
+        (&["clusterCIDRs={010.244.0.0/16}"], "/clusterCIDRs/0"),
+        (&["clusterCIDRs={10.244.3.1/16}"], "write 10.244.0.0/16"),
+        (&["serviceCIDRs={10.0.0.0/16,10.1.0.0/16}"], "two CIDRs of one family"),
+        (&["nodeIpam.maskSizeIPv4=8"], "larger than 10.244.0.0/16"),
+        (&["nodeIpam.mode=dry-run"], "/nodeIpam/mode"),
+        (&["nodeIpam.replica=2"], "'replica' not allowed"),
+        (&["nodeIpam.replicas=two"], "/nodeIpam/replicas"),
+        (&["defaults.hostNetwork=false"], "the pod network waits for it"),
+        (&["ipRepair.httpPort=7420"], "ipRepair.httpPort and allocator.grpcPort"),
+        (&["allocator.enabled=false"], "set allocator.externalURLs"),
+        (&["allocator.externalURLs={192.0.2.1:7420}"], "set allocator.enabled=false"),
+        (&[EXTERNAL], "would not trust a new authority"),
+        (&[EXTERNAL, "tls.mode=existing", "reserved[0].name=a,reserved[0].ranges={::1}"], "where"),
+        (&["reserved[0].name=lan"], "ranges"),
+        (&["tls.certManager.issuerRef.name=ours"], "needs tls.mode=certManager"),
+        (&["tls.secretNames.reader=cadastre-admin-tls"], "in its own name"),
+        (&["tls.mode=disabled,access.readers[0].kind=User,access.readers[0].name=a"], "an admin"),
+        (&["routeSync.enabled=true"], "set routeSync.provider"),
+        (&["routeSync.enabled=true,routeSync.provider=azure"], "set azure.cloudConfigSecret"),
+        (&["nodeSync.enabled=true"], "set azure.cloudConfigSecret"),
+        (&["lbSync.enabled=true"], "set lbSync.ovnNbAddr"),
+        (&["lbSync.enabled=true,lbSync.ovnNbAddr=ssl:192.0.2.1:6641"], "lbSync.ovnTLS.secretName"),
+        (&["pools.loadBalancerPools.a.addresses={192.0.2.0/28}"], "set lbSync.enabled=true"),
+    ] {
+        let error = helm("template", settings).run().await.failure();
+        assert!(error.contains(cause), "{settings:?}: {error}");
+    }
+}

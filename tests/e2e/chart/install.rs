@@ -1,0 +1,42 @@
+//! Helm against a real API server.
+
+use super::*;
+
+async fn get(cluster: &Cluster, object: &str, path: &str) -> String {
+    cluster.kubectl(&["get", object, "--output", &format!("jsonpath={{{path}}}")]).await.success()
+}
+
+#[tokio::test]
+async fn crds_and_pools_install_in_one_step_upgrade_and_survive_an_uninstall() {
+    let cluster = Cluster::start().await;
+    let release = async |verb, settings| {
+        let helm = helm(verb, settings).flag("--values", everything()).arg("--create-namespace");
+        run_in(&cluster, helm).await.success();
+    };
+    let priority = async || get(&cluster, "nodecidrpool/spare", ".spec.priority").await;
+    let crd = "crd/nodecidrpools.cadastre.dev";
+
+    release("install", &["pools.nodeCIDRPools.spare.priority=1"]).await;
+    assert_eq!(priority().await, "1");
+    let uid = get(&cluster, "nodecidrpool/spare", ".metadata.uid").await;
+
+    // As an older release would have left it.
+    let older = r#"[{"op": "remove", "path": "/spec/names/categories"}]"#;
+    cluster.kubectl(&["patch", crd, "--type=json", "--patch", older]).await.success();
+    release("upgrade", &["pools.nodeCIDRPools.spare.priority=2"]).await;
+    assert_eq!(priority().await, "2");
+    assert_eq!(get(&cluster, crd, ".spec.names.categories[0]").await, "cadastre");
+
+    let second = helm("install", &[]).args(["--namespace", "default"]);
+    assert!(run_in(&cluster, second).await.failure().contains("invalid ownership metadata"));
+
+    let uninstall = Program::tool("helm").args(["uninstall", "cadastre", "--namespace", NAMESPACE]);
+    run_in(&cluster, uninstall).await.success();
+    let left = cluster.kubectl(&["get", "deployments,daemonsets", "-A", "--output=name"]).await;
+    assert_eq!(left.success(), "");
+    assert_eq!(priority().await, "2");
+
+    release("install", &["pools.nodeCIDRPools.spare.priority=3"]).await;
+    assert_eq!(priority().await, "3");
+    assert_eq!(get(&cluster, "nodecidrpool/spare", ".metadata.uid").await, uid);
+}

@@ -1,0 +1,88 @@
+//! The chart with real Helm, and the programs that serve an installation. No Pod runs here: that is
+//! `make test-cluster`.
+
+mod access;
+mod cleanup;
+mod guards;
+mod install;
+mod render;
+
+use std::path::PathBuf;
+
+use cadastre_tests::{Cluster, Output, Program, workspace};
+use serde_json::Value;
+
+const NAMESPACE: &str = "cadastre-system";
+const SMALLEST: &str = "clusterCIDRs={10.244.0.0/16}";
+
+/// `helm VERB cadastre CHART`, on top of the smallest install's values.
+fn helm(verb: &str, settings: &[&str]) -> Program {
+    Program::tool("helm")
+        .args([verb, "cadastre"])
+        .arg(workspace().join("charts/cadastre"))
+        .args(["--namespace", NAMESPACE, "--set", SMALLEST])
+        .args(settings.iter().flat_map(|setting| ["--set", setting]))
+}
+
+async fn run_in(cluster: &Cluster, helm: Program) -> Output {
+    helm.env("KUBECONFIG", cluster.kubeconfig())
+        .env("KUBECACHEDIR", cluster.dir().join("helm-cache"))
+        .run()
+        .await
+}
+
+/// The values with which `make test-cluster` turns on every service.
+fn everything() -> PathBuf {
+    workspace().join("tests/cluster/values.yaml")
+}
+
+/// What `helm template` gives.
+struct Rendered(Vec<Value>);
+
+impl Rendered {
+    async fn of(helm: Program) -> Self {
+        let objects = serde_saphyr::from_multiple::<Value>(&helm.run().await.success()).unwrap();
+        Self(objects.into_iter().filter(Value::is_object).collect())
+    }
+
+    fn all(&self, kinds: &[&str]) -> Vec<&Value> {
+        self.0.iter().filter(|it| kinds.iter().any(|kind| it["kind"] == *kind)).collect()
+    }
+
+    fn names(&self, kind: &str) -> Vec<&str> {
+        let mut names: Vec<_> =
+            self.all(&[kind]).iter().map(|it| text(&it["metadata"]["name"])).collect();
+        names.sort();
+        names
+    }
+
+    fn get(&self, kind: &str, name: &str) -> &Value {
+        let found = self.all(&[kind]).into_iter().find(|it| it["metadata"]["name"] == name);
+        found.unwrap_or_else(|| panic!("there is no {kind} {name}"))
+    }
+
+    fn pods(&self) -> Vec<&Value> {
+        let workloads = self.all(&["Deployment", "DaemonSet"]);
+        workloads.into_iter().map(|it| &it["spec"]["template"]["spec"]).collect()
+    }
+
+    fn pod(&self, service: &str) -> &Value {
+        self.pods().into_iter().find(|pod| pod["containers"][0]["name"] == service).unwrap()
+    }
+
+    fn args(&self, service: &str) -> Vec<&str> {
+        texts(&self.pod(service)["containers"][0]["args"])
+    }
+}
+
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap()
+}
+
+fn items(list: &Value) -> &[Value] {
+    list.as_array().map_or(&[], Vec::as_slice)
+}
+
+fn texts(list: &Value) -> Vec<&str> {
+    items(list).iter().map(text).collect()
+}
