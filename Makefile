@@ -6,6 +6,9 @@ export CADASTRE_TOOLS
 export PATH := $(CADASTRE_TOOLS)/env/bin:$(PATH)
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 
+# The web page of `kubectl cadastre map --html`.
+PAGE := services/kubectl-cadastre/src/map/page
+
 .DEFAULT_GOAL := help
 .PHONY: help demo demo-check generate tools test conformance chaos bench lint
 
@@ -49,11 +52,13 @@ bench: tools ## Run the benchmarks on release builds (B=names runs some)
 	cargo build --workspace --locked --release --bins
 	cargo run --quiet --locked --release --bin bench -- $(B)
 
-lint: tools ## Run rustfmt, clippy, buf, ruff and shellcheck
+lint: tools ## Run the formatters, linters and type checkers
 	cargo fmt --all --check
 	cargo clippy --workspace --locked --all-targets -- -D warnings
 	buf lint
 	ruff check --no-cache tests && ruff format --no-cache --check tests
+	cd $(PAGE) && biome ci --error-on-warnings
+	CONDA_PREFIX="$(CADASTRE_TOOLS)/env" tsc --project $(PAGE)
 	shellcheck .ci/run $$(find scripts tests -name '*.sh')
 
 generate: ## Renew the chart's CRDs from the types in shared/crds

@@ -17,6 +17,8 @@ test_conda=(
   kubernetes-helm=4.2.0
   buf=1.66.0
   shellcheck=0.11.0
+  biome=2.4.10
+  typescript=5.9.3
   socat=1.8.1.3
   cni-plugins=1.3.0
   prometheus=2.34.0
@@ -29,6 +31,8 @@ demo_apt=(
   setpriv:util-linux
 )
 test_apt=(
+  chromium:chromium
+  /usr/bin/time:time
   ip:iproute2
   ping:iputils-ping
 )

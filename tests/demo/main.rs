@@ -3,6 +3,7 @@
 mod cluster_ips;
 mod load_balancers;
 mod node_sync;
+mod check;
 mod nodes;
 mod own_addresses;
 mod pools;
@@ -30,6 +31,7 @@ async fn story(flags: Flags) {
     load_balancers::play(&mut stage).await;
     own_addresses::play(&mut stage).await;
     node_sync::play(&mut stage).await;
+    check::play(&mut stage).await;
     if flags.check {
         println!("\nEvery step gave the expected result.");
         return;

@@ -7,6 +7,7 @@ mod allocator;
 mod azure;
 mod chaos;
 mod chart;
+mod check;
 mod crds;
 mod demo;
 mod ip_repair;

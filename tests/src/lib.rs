@@ -14,6 +14,7 @@
 
 mod allocator;
 pub mod arm;
+mod browser;
 mod cluster;
 mod metrics;
 mod netns;
@@ -26,6 +27,7 @@ mod service;
 mod wait;
 
 pub use allocator::Allocator;
+pub use browser::Browser;
 pub use cluster::{Cluster, ClusterBuilder, Write, node, node_with_cidrs};
 pub use cluster::{cluster_ip_service, repair_reason};
 pub use cluster::{

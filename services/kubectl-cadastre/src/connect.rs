@@ -36,24 +36,33 @@ pub struct Connect {
 impl Connect {
     /// A client of the allocator, which connects on first use.
     pub async fn allocator(&self) -> anyhow::Result<Client> {
-        let tls = self.tls_dir.clone().map(Tls::Dir);
-        let replicas = match &self.allocator {
-            Some(replicas) => replicas.clone(),
-            None => match self.installation().await.context(
-                "cannot find the allocator through the kubeconfig (--allocator names one directly)",
-            )? {
-                Some(installation) => return installation.client(tls).await,
-                None => Replicas::parse(DEFAULT_ALLOCATOR)?,
-            },
-        };
-        Ok(Client::new(Config { tls, ..Config::new(replicas) }))
+        match self.allocator_of(self.contexts.first().map(String::as_str)).await? {
+            Some(client) => Ok(client),
+            None => Ok(self.client_of(Replicas::parse(DEFAULT_ALLOCATOR)?)),
+        }
+    }
+
+    /// The allocator that the flags name, or else the one installed in the cluster of `context`.
+    pub async fn allocator_of(&self, context: Option<&str>) -> anyhow::Result<Option<Client>> {
+        if let Some(replicas) = &self.allocator {
+            return Ok(Some(self.client_of(replicas.clone())));
+        }
+        let installation = self.installation(context).await.context(
+            "cannot find the allocator through the kubeconfig (--allocator names one directly)",
+        )?;
+        let Some(installation) = installation else { return Ok(None) };
+        installation.client(self.tls_dir.clone().map(Tls::Dir)).await.map(Some)
+    }
+
+    fn client_of(&self, replicas: Replicas) -> Client {
+        Client::new(Config { tls: self.tls_dir.clone().map(Tls::Dir), ..Config::new(replicas) })
     }
 
     /// `None` if there is no kubeconfig, or no allocator in its cluster.
-    async fn installation(&self) -> anyhow::Result<Option<Installation>> {
+    async fn installation(&self, context: Option<&str>) -> anyhow::Result<Option<Installation>> {
         let namespace = self.namespace.as_deref();
-        let chosen = self.kubeconfig.is_some() || !self.contexts.is_empty() || namespace.is_some();
-        let cluster = match self.kubernetes_in(self.contexts.first().map(String::as_str)).await {
+        let chosen = self.kubeconfig.is_some() || context.is_some() || namespace.is_some();
+        let cluster = match self.kubernetes_in(context).await {
             Err(_) if !chosen => return Ok(None),
             cluster => cluster?,
         };

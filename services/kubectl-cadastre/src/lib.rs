@@ -12,6 +12,7 @@ pub mod views;
 
 mod allocate;
 mod archive;
+mod check;
 mod claims;
 mod cleanup;
 mod completion;
@@ -20,10 +21,12 @@ mod crds;
 mod export;
 mod import;
 mod installation;
+mod map;
 mod pools;
 mod rebind;
 mod release;
 mod reserve;
+mod survey;
 mod watch;
 mod whois;
 
@@ -61,6 +64,10 @@ pub struct Globals {
 
 #[derive(clap::Subcommand)]
 enum Command {
+    /// Look for duplicate and misplaced addresses in any cluster, with nothing installed
+    Check(check::Args),
+    /// Draw the address space, in the terminal or as a web page
+    Map(map::Args),
     /// Say who holds an address, or who held it
     Whois(whois::Args),
     /// List pools with their usage, or create and delete your own
@@ -95,6 +102,8 @@ enum Command {
 
 async fn run(Cli { command, globals }: Cli) -> anyhow::Result<ExitCode> {
     match command {
+        Command::Check(args) => return args.run(&globals).await,
+        Command::Map(args) => args.run(&globals).await?,
         Command::Whois(args) => args.run(&globals).await?,
         Command::Pools(args) => args.run(&globals).await?,
         Command::Claims(args) => args.run(&globals).await?,

@@ -152,8 +152,8 @@ impl Block {
         (inner.low() >> (self.family.width() - self.len - 1) & 1) as usize
     }
 
-    /// The smallest block that contains both.
-    pub(crate) fn join(self, other: Self) -> Self {
+    /// The smallest block that contains both, which must be of one family.
+    pub fn join(self, other: Self) -> Self {
         let shared = (self.low() ^ other.low()).leading_zeros() as u8 - (128 - self.family.width());
         self.resized(shared.min(self.len).min(other.len))
     }

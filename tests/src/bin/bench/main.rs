@@ -2,6 +2,7 @@
 
 mod allocator;
 mod etcd;
+mod check;
 mod failover;
 mod frame;
 mod ip_repair;
@@ -28,6 +29,7 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("many-claims", |bench| allocator::run_scale(bench).boxed_local()),
     ("pool-ipam", |bench| pool_ipam::run(bench).boxed_local()),
     ("route-sync", |bench| route_sync::run(bench).boxed_local()),
+    ("check", |bench| check::run(bench).boxed_local()),
     ("tree", |bench| tree::run(bench).boxed_local()),
     ("ip-repair", |bench| ip_repair::run(bench).boxed_local()),
     ("ip-repair-builtin", |bench| ip_repair::run_builtin(bench).boxed_local()),

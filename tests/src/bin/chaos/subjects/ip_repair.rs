@@ -19,7 +19,7 @@ impl Subject for IpRepair {
     }
 
     fn program(&self) -> Program {
-        Program::binary(self.name()).arg("--orphan-grace=10s")
+        Program::binary(self.name()).arg("--orphan-grace-period=10s")
     }
 
     async fn churn(&self, cluster: &Cluster, random: &mut StdRng) -> anyhow::Result<()> {

@@ -1,0 +1,111 @@
+//! The flags that `check` and `map` share.
+
+use std::{path::PathBuf, str::FromStr};
+
+use cadastre_ledger::{Block, Family, Range, parse_list};
+use clap::value_parser;
+
+use super::Network;
+
+#[derive(Debug, Default, clap::Args)]
+pub struct SurveyFlags {
+    /// Read this file or folder in place of a live cluster; - is standard input. Repeat it for more
+    /// files of the same cluster
+    #[arg(short = 'f', long = "filename", value_name = "FILE")]
+    pub files: Vec<PathBuf>,
+
+    /// Read every context of the kubeconfig. For only some, repeat --context
+    #[arg(long, conflicts_with = "files")]
+    pub all_contexts: bool,
+
+    /// Another network, which the cluster should stay clear of, such as vpn=10.8.0.0/16. Repeatable
+    #[arg(long = "network", value_name = "[NAME=]CIDR[,CIDR]")]
+    pub networks: Vec<NamedNetwork>,
+
+    #[command(flatten)]
+    pub ranges: RangeFlags,
+}
+
+#[derive(Debug, Default, clap::Args)]
+#[command(next_help_heading = "Ranges, for a cluster that does not show its own")]
+pub struct RangeFlags {
+    /// The range that Nodes' pod CIDRs come from: one CIDR, or one of each family
+    #[arg(long, value_name = "CIDR[,CIDR]", env = "CADASTRE_CLUSTER_CIDR")]
+    pub cluster_cidr: Option<OnePerFamily>,
+
+    /// The range that ClusterIPs come from, in place of the ServiceCIDR `kubernetes`
+    #[arg(long, value_name = "CIDR[,CIDR]", env = "CADASTRE_SERVICE_CLUSTER_IP_RANGE")]
+    pub service_cluster_ip_range: Option<OnePerFamily>,
+
+    /// The prefix length of a Node's block, on a single-stack cluster [default: what most Nodes have]
+    #[arg(long, value_name = "BITS", value_parser = value_parser!(u8).range(1..=128),
+          conflicts_with_all = ["node_cidr_mask_size_ipv4", "node_cidr_mask_size_ipv6"])]
+    pub node_cidr_mask_size: Option<u8>,
+
+    /// The prefix length of a Node's IPv4 block
+    #[arg(long, value_name = "BITS", value_parser = value_parser!(u8).range(1..=32))]
+    pub node_cidr_mask_size_ipv4: Option<u8>,
+
+    /// The prefix length of a Node's IPv6 block
+    #[arg(long, value_name = "BITS", value_parser = value_parser!(u8).range(1..=128))]
+    pub node_cidr_mask_size_ipv6: Option<u8>,
+}
+
+impl RangeFlags {
+    pub fn cluster_cidr(&self) -> Option<Network> {
+        network("cluster-cidr", self.cluster_cidr.as_ref())
+    }
+
+    pub fn service_range(&self) -> Option<Network> {
+        network("service-cluster-ip-range", self.service_cluster_ip_range.as_ref())
+    }
+
+    pub fn mask(&self, family: Family) -> Option<u8> {
+        match family {
+            Family::V4 => self.node_cidr_mask_size_ipv4.or(self.node_cidr_mask_size),
+            Family::V6 => self.node_cidr_mask_size_ipv6.or(self.node_cidr_mask_size),
+        }
+    }
+
+    /// Whether any describes one cluster's ranges.
+    pub fn name_a_range(&self) -> bool {
+        self.cluster_cidr.is_some() || self.service_cluster_ip_range.is_some()
+    }
+}
+
+fn network(flag: &str, cidrs: Option<&OnePerFamily>) -> Option<Network> {
+    Some(Network::new(flag, &format!("--{flag}"), cidrs?.0.iter().copied()))
+}
+
+#[derive(Clone, Debug)]
+pub struct OnePerFamily(Vec<Block>);
+
+impl FromStr for OnePerFamily {
+    type Err = anyhow::Error;
+
+    fn from_str(text: &str) -> anyhow::Result<Self> {
+        let blocks: Vec<Block> = parse_list(text)?;
+        match blocks[..] {
+            [_] => Ok(Self(blocks)),
+            [a, b] if a.family() != b.family() => Ok(Self(blocks)),
+            _ => anyhow::bail!("give one CIDR, or one IPv4 and one IPv6 CIDR"),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct NamedNetwork {
+    pub name: String,
+    pub ranges: Vec<Range>,
+}
+
+impl FromStr for NamedNetwork {
+    type Err = anyhow::Error;
+
+    fn from_str(text: &str) -> anyhow::Result<Self> {
+        let (name, ranges) = text.rsplit_once('=').unwrap_or((text, text));
+        let ranges = parse_list(ranges)?;
+        anyhow::ensure!(!ranges.is_empty(), "give a CIDR, as in vpn=10.8.0.0/16");
+        Ok(Self { name: name.trim().into(), ranges })
+    }
+}
