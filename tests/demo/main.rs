@@ -1,9 +1,9 @@
 //! `make demo`: Cadastre on a real control plane, one chapter for each controller.
 
+mod check;
 mod cluster_ips;
 mod load_balancers;
 mod node_sync;
-mod check;
 mod nodes;
 mod own_addresses;
 mod pools;

@@ -60,7 +60,8 @@ impl Browser {
         for domain in ["Runtime", "Log", "Network"] {
             browser.call(&format!("{domain}.enable"), json!({})).await;
         }
-        let size = json!({"width": width, "height": height, "deviceScaleFactor": 1, "mobile": false});
+        let size =
+            json!({"width": width, "height": height, "deviceScaleFactor": 1, "mobile": false});
         browser.call("Emulation.setDeviceMetricsOverride", size).await;
         let url = reqwest::Url::from_file_path(file).expect("an absolute path");
         browser.call("Page.navigate", json!({"url": url.as_str()})).await;
@@ -102,7 +103,11 @@ impl Browser {
     pub async fn evaluate(&mut self, expression: &str) -> Value {
         let params = json!({"expression": expression, "returnByValue": true});
         let mut reply = self.call("Runtime.evaluate", params).await;
-        if reply["exceptionDetails"].is_null() { reply["result"]["value"].take() } else { Value::Null }
+        if reply["exceptionDetails"].is_null() {
+            reply["result"]["value"].take()
+        } else {
+            Value::Null
+        }
     }
 
     /// Waits until the page shows `text`, and gives all that it shows.
@@ -127,7 +132,8 @@ impl Browser {
         let at = self.evaluate(&script).await;
         assert!(at.is_array(), "nothing matches {selector}");
         for step in ["mousePressed", "mouseReleased"] {
-            let event = json!({"type": step, "x": at[0], "y": at[1], "button": "left", "clickCount": 1});
+            let event =
+                json!({"type": step, "x": at[0], "y": at[1], "button": "left", "clickCount": 1});
             self.call("Input.dispatchMouseEvent", event).await;
         }
     }

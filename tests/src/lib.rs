@@ -28,11 +28,10 @@ mod wait;
 
 pub use allocator::Allocator;
 pub use browser::Browser;
-pub use cluster::{Cluster, ClusterBuilder, Write, node, node_with_cidrs};
-pub use cluster::{cluster_ip_service, repair_reason};
 pub use cluster::{
     Cluster, ClusterBuilder, Write, node, node_with_addresses, node_with_cidrs, numbered_node,
 };
+pub use cluster::{cluster_ip_service, repair_reason};
 pub use metrics::Metrics;
 pub use netns::Namespace;
 pub use ovn::Ovn;

@@ -72,7 +72,8 @@ async fn a_churning_cluster_stays_clean_until_its_ledger_falls_behind() {
         "LedgerConflict node-8",
     ]);
     assert_eq!(briefly(&report(with_ledger().arg("--confirm-after=0s"), 1).await), expected);
-    let dump = cluster.kubectl(&["get", "namespaces,nodes,services", "-Ao", "json"]).await.success();
+    let dump =
+        cluster.kubectl(&["get", "namespaces,nodes,services", "-Ao", "json"]).await.success();
     let of_dump = allocator.cli_program().args(["check", "-f", "-"]).stdin(dump);
     assert_eq!(briefly(&report(of_dump, 1).await), expected);
 
@@ -120,7 +121,8 @@ fn kubeconfig(contexts: &[(&str, &Cluster, &str)]) -> Value {
 #[tokio::test]
 async fn clusters_are_compared_and_what_cannot_be_seen_is_not_checked() {
     let old = ["--emulated-version=1.32", "--service-cluster-ip-range=10.97.0.0/16"];
-    let (east, west) = tokio::join!(Cluster::start(), Cluster::builder().apiserver_flags(&old).start());
+    let (east, west) =
+        tokio::join!(Cluster::start(), Cluster::builder().apiserver_flags(&old).start());
     east.create(&node_with_cidrs("e", &["10.244.0.0/24"])).await;
     west.create(&node_with_cidrs("w", &["10.244.0.0/25"])).await;
 

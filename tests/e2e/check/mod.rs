@@ -44,7 +44,9 @@ fn set(lines: &[&str]) -> BTreeSet<String> {
 
 /// The resources that are listed as not checked.
 fn unread(report: &Value) -> BTreeSet<String> {
-    entries(&report["notChecked"]).filter_map(|it| it["resource"].as_str().map(Into::into)).collect()
+    entries(&report["notChecked"])
+        .filter_map(|it| it["resource"].as_str().map(Into::into))
+        .collect()
 }
 
 async fn set_status(cluster: &Cluster, kind: &str, name: &str, status: Value) {

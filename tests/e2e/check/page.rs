@@ -28,7 +28,8 @@ async fn fill(allocator: &Allocator) {
     let writer = |manager: &str| Writer { manager: manager.into(), ..Writer::default() };
     let blocks = |list: &str| parse_list::<Block>(list).unwrap();
     let (nodes, services) = ("prod/node-ipam", "prod/ip-repair");
-    let pool = |manager, name, list| Pool::drawing(PoolKey::new("default", manager, name), blocks(list));
+    let pool =
+        |manager, name, list| Pool::drawing(PoolKey::new("default", manager, name), blocks(list));
     for pool in [
         pool(nodes, "cluster-cidr", "10.244.0.0/16,fd00:244::/48"),
         Pool { reserved: true, ..pool(services, "services", "10.96.0.0/20") },
@@ -50,7 +51,8 @@ async fn fill(allocator: &Allocator) {
     let mut workers: Vec<_> = (0..150).map(worker).collect();
     workers.push(adoption(nodes, "Node", "edge-1".into(), "10.244.70.0/24".into()));
     client.adopt(&writer(nodes), &workers).await.unwrap();
-    let gone = [17, 41, 42, 103, 131].map(|at| Release { key: workers[at].key.clone(), blocks: vec![] });
+    let gone =
+        [17, 41, 42, 103, 131].map(|at| Release { key: workers[at].key.clone(), blocks: vec![] });
     client.release(&writer(nodes), &gone).await.unwrap();
 
     let service = |at: u32| {
@@ -68,7 +70,10 @@ async fn the_page_draws_a_ledger_and_can_be_explored() {
     let (allocator, dir) = (Allocator::start().await, scratch_dir());
     fill(&allocator).await;
     let tree = allocator.cli(&["map"]).await.success();
-    assert!(tree.contains("!█") && tree.contains("▓▒·") && tree.contains("edge-1  ! conflict"), "{tree}");
+    assert!(
+        tree.contains("!█") && tree.contains("▓▒·") && tree.contains("edge-1  ! conflict"),
+        "{tree}"
+    );
 
     let mut browser = draw(allocator.cli_program().arg("map"), &dir.path().join("map.html")).await;
     browser.wait_for_text("2 claims in conflict").await;
@@ -80,7 +85,11 @@ async fn the_page_draws_a_ledger_and_can_be_explored() {
     assert!(cells(&mut browser, "resting").await.contains(&"10.244.17.0/24: resting".into()));
     assert!(cells(&mut browser, "reserved").await.contains(&"10.244.240.0/24: reserved".into()));
     // One block in 65,536 of its pool, and still a cell of its own.
-    assert!(cells(&mut browser, "used").await.contains(&"fd00:244:0:5::/64: used\nNode worker-5".into()));
+    assert!(
+        cells(&mut browser, "used")
+            .await
+            .contains(&"fd00:244:0:5::/64: used\nNode worker-5".into())
+    );
 
     browser.click(".cell .conflict").await;
     let shown = browser.wait_for_text("2 claims here").await;
@@ -104,10 +113,9 @@ async fn the_page_draws_a_ledger_and_can_be_explored() {
 
 #[tokio::test]
 async fn the_page_of_a_dump_reaches_pods_and_keeps_names_as_text() {
-    const NAME: &str = "</script><!--<script><img src=x onerror=document.title=1>/* script */\"data\"&amp;";
-    let object = |kind: &str, name: &str, spec: Value, status: Value| {
-        json!({"apiVersion": "v1", "kind": kind, "metadata": {"name": name}, "spec": spec, "status": status})
-    };
+    const NAME: &str =
+        "</script><!--<script><img src=x onerror=document.title=1>/* script */\"data\"&amp;";
+    let object = |kind: &str, name: &str, spec: Value, status: Value| json!({"apiVersion": "v1", "kind": kind, "metadata": {"name": name}, "spec": spec, "status": status});
     let dump = json!([
         object("Node", NAME, json!({"podCIDR": "10.244.3.0/24"}), json!({})),
         object("Pod", "web-0", json!({"nodeName": NAME}), json!({"podIP": "10.244.3.7"})),
@@ -119,6 +127,9 @@ async fn the_page_of_a_dump_reaches_pods_and_keeps_names_as_text() {
     browser.click(".cell .used").await;
     assert!(browser.wait_for_text("10.244.3.7\tPod web-0").await.contains(NAME));
     assert_eq!(cells(&mut browser, "used").await, ["10.244.3.7: used\nPod web-0"]);
-    assert_eq!(browser.evaluate("[document.title, document.images.length]").await, json!(["Address map", 0]));
+    assert_eq!(
+        browser.evaluate("[document.title, document.images.length]").await,
+        json!(["Address map", 0])
+    );
     assert_eq!((browser.requests.len(), browser.errors), (1, Vec::new()), "{:?}", browser.requests);
 }

@@ -30,7 +30,8 @@ const FOUND: &[&str] = &[
 ];
 
 const VPN: &str = "--network=vpn=10.96.0.128/25";
-const KINDS: &str = "configmaps,nodes,pods,services,ipaddresses,servicecidrs,ipamallocations,leases";
+const KINDS: &str =
+    "configmaps,nodes,pods,services,ipaddresses,servicecidrs,ipamallocations,leases";
 
 async fn plant_nodes_and_pods(cluster: &Cluster) {
     let nodes = [
@@ -59,7 +60,8 @@ async fn plant_nodes_and_pods(cluster: &Cluster) {
         ("done", "Succeeded", "10.244.0.5"),
     ] {
         let spec = json!({"nodeName": "good", "containers": [{"name": "c", "image": "none"}]});
-        let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": spec});
+        let pod =
+            json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": spec});
         cluster.apply_json(pod).await;
         set_status(cluster, "pod", name, json!({"phase": phase, "podIP": ip})).await;
     }
@@ -134,14 +136,17 @@ async fn every_fault_is_found_in_the_cluster_and_in_its_dumps() {
     assert_eq!(cluster.writes(), []);
 
     let text = live_check().run().await.stdout;
-    for expected in ["ERROR PodCIDRDuplicate", "Harm:", "Fix:", "no room for another Node", r"\u{1b}"] {
+    for expected in
+        ["ERROR PodCIDRDuplicate", "Harm:", "Fix:", "no room for another Node", r"\u{1b}"]
+    {
         assert!(text.contains(expected) && !text.contains('\x1b'), "{expected} in {text}");
     }
     let fewer = report(live_check().arg("--ignore=networkoverlap,PodRangeLow"), 1).await;
     assert_eq!(briefly(&fewer).len(), FOUND.len() - 4);
 
     for format in ["json", "yaml"] {
-        let dump = cluster.kubectl(&["get", KINDS, "--all-namespaces", "-o", format]).await.success();
+        let dump =
+            cluster.kubectl(&["get", KINDS, "--all-namespaces", "-o", format]).await.success();
         let found = report(plugin().args(["check", VPN, "-f", "-"]).stdin(dump), 1).await;
         assert_eq!(comparable(&found), comparable(&live), "{format}");
         assert_eq!(found["clusters"][0]["rollback"], live["clusters"][0]["rollback"]);
@@ -164,8 +169,9 @@ async fn every_fault_is_found_in_the_cluster_and_in_its_dumps() {
 /// Such a dump has only Nodes, Pods and Services. With a second file for the rest, it shows all.
 async fn cluster_info_dumps_show_what_they_hold(cluster: &Cluster, format: &str, live: &Value) {
     let dump = ["cluster-info", "dump", "--all-namespaces", "-o", format];
-    let (stream, folder, rest) =
-        ["stream", "folder", "rest"].map(|name| cluster.dir().join(format!("{name}-{format}"))).into();
+    let (stream, folder, rest) = ["stream", "folder", "rest"]
+        .map(|name| cluster.dir().join(format!("{name}-{format}")))
+        .into();
     let text = cluster.kubectl(&dump).await.success();
     assert!(text.contains("==== START logs"));
     std::fs::write(&stream, text).unwrap();

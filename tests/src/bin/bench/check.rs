@@ -55,7 +55,11 @@ fn measure(dump: &Path, pods: usize) -> [f64; 2] {
 /// Writes one List, laid out as kubectl does it, and gives its size.
 fn write_dump(path: &Path, format: &str, nodes: usize) -> Result<u64> {
     let (head, between, tail) = match format {
-        "JSON" => ("{\n    \"apiVersion\": \"v1\",\n    \"items\": [\n", ",\n", "\n    ],\n    \"kind\": \"List\"\n}\n"),
+        "JSON" => (
+            "{\n    \"apiVersion\": \"v1\",\n    \"items\": [\n",
+            ",\n",
+            "\n    ],\n    \"kind\": \"List\"\n}\n",
+        ),
         _ => ("apiVersion: v1\nitems:\n", "", "kind: List\n"),
     };
     let text = |object: Value| match format {
@@ -74,7 +78,12 @@ fn write_dump(path: &Path, format: &str, nodes: usize) -> Result<u64> {
     let block = |node: usize| 0x0a80_0000 + 256 * node as u32;
 
     let mut file = BufWriter::new(File::create(path)?);
-    let range = object("networking.k8s.io/v1", "ServiceCIDR", "kubernetes", json!({"cidrs": ["10.96.0.0/16"]}));
+    let range = object(
+        "networking.k8s.io/v1",
+        "ServiceCIDR",
+        "kubernetes",
+        json!({"cidrs": ["10.96.0.0/16"]}),
+    );
     write!(file, "{head}{}", text(range))?;
     for at in 0..nodes {
         let mut node = json!(kubelet_node(at));
@@ -100,7 +109,8 @@ const TIME: &str = "2026-01-01T00:00:00Z";
 
 fn object(version: &str, kind: &str, name: &str, spec: Value) -> Value {
     let uid = "7c9e6679-7425-40de-944b-NUMBER";
-    let metadata = json!({"name": name, "uid": uid, "resourceVersion": "123456", "creationTimestamp": TIME});
+    let metadata =
+        json!({"name": name, "uid": uid, "resourceVersion": "123456", "creationTimestamp": TIME});
     json!({"apiVersion": version, "kind": kind, "metadata": metadata, "spec": spec})
 }
 
@@ -112,9 +122,12 @@ fn service_and_ip_address() -> [Value; 2] {
     });
     let mut service = object("v1", "Service", "web-NUMBER", spec);
     service["metadata"]["namespace"] = "shop".into();
-    let parent = json!({"group": "", "resource": "services", "namespace": "shop", "name": "web-NUMBER"});
-    let mut record = object("networking.k8s.io/v1", "IPAddress", "ADDRESS", json!({"parentRef": parent}));
-    record["metadata"]["labels"] = json!({"ipaddress.kubernetes.io/managed-by": "ipallocator.k8s.io"});
+    let parent =
+        json!({"group": "", "resource": "services", "namespace": "shop", "name": "web-NUMBER"});
+    let mut record =
+        object("networking.k8s.io/v1", "IPAddress", "ADDRESS", json!({"parentRef": parent}));
+    record["metadata"]["labels"] =
+        json!({"ipaddress.kubernetes.io/managed-by": "ipallocator.k8s.io"});
     [service, record]
 }
 

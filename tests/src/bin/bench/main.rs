@@ -1,8 +1,8 @@
 //! `make bench`: each comparison side by side in one run, as Markdown tables of medians and ratios.
 
 mod allocator;
-mod etcd;
 mod check;
+mod etcd;
 mod failover;
 mod frame;
 mod ip_repair;
