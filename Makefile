@@ -29,10 +29,13 @@ test: tools ## Run the unit and end-to-end tests (T=name runs some)
 	cargo build --workspace --locked --bins --tests
 	cargo test --workspace --locked --no-fail-fast -- $(T)
 
-.PHONY: test-cluster
-test-cluster: tools ## Install the chart on real kubelets with no pod network (needs root and Docker)
+.PHONY: test-cluster compose-check
+test-cluster: ## Install the chart on real kubelets with no pod network (needs root and Docker)
+compose-check: ## Start docker-compose.yml on local images, check it and remove it (needs Docker)
+test-cluster compose-check:
+	@scripts/tools.sh docker
 	cargo build --workspace --locked --bins --tests
-	tests/cluster/run.sh $(TARGET)/debug
+	tests/$(if $(filter test-cluster,$@),cluster,compose)/run.sh $(TARGET)/debug
 
 .PHONY: dist
 dist: tools ## Pack the release binaries and the chart into dist/
@@ -59,7 +62,7 @@ lint: tools ## Run the formatters, linters and type checkers
 	ruff check --no-cache tests && ruff format --no-cache --check tests
 	cd $(PAGE) && biome ci --error-on-warnings
 	CONDA_PREFIX="$(CADASTRE_TOOLS)/env" tsc --project $(PAGE)
-	shellcheck .ci/run $$(find scripts tests -name '*.sh')
+	shellcheck .ci/run $$(find playground scripts tests -name '*.sh')
 
 generate: ## Renew the chart's CRDs from the types in shared/crds
 	CADASTRE_GENERATE=1 cargo test --workspace --locked --lib the_charts_crds_are_current

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Installs the programs that the demo, the tests and the linters run.
 #
-#   scripts/tools.sh [demo|all]
+#   scripts/tools.sh [demo|all|docker]
 #
 # Pinned programs come from conda-forge and go into $CADASTRE_TOOLS (default: .tools in the checkout).
 # System packages come from apt. Whatever is already there is left alone.
@@ -23,6 +23,7 @@ test_conda=(
   cni-plugins=1.3.0
   prometheus=2.34.0
   jq=1.8.2
+  docker-compose=2.40.1
 )
 
 # COMMAND:PACKAGE. The Debian package is installed only if the command is missing.
@@ -35,6 +36,14 @@ test_apt=(
   /usr/bin/time:time
   ip:iproute2
   ping:iputils-ping
+)
+# For the tests that need Docker, which usually brings containerd and runc with it.
+docker_apt=(
+  ctr:containerd
+  runc:runc
+  curl:curl
+  /usr/bin/openssl:openssl
+  /usr/sbin/update-ca-certificates:ca-certificates
 )
 
 # Debian starts these packages' daemons when they are installed, so they are only unpacked.
@@ -157,6 +166,11 @@ case ${1:-all} in
     install_conda "${demo_conda[@]}" "${test_conda[@]}"
     install_python
     ;;
-  *) fail "usage: scripts/tools.sh [demo|all]" ;;
+  docker)
+    command -v docker >/dev/null || fail "install Docker first: https://docs.docker.com/engine/install/"
+    install_apt "${demo_apt[@]}" ip:iproute2 "${docker_apt[@]}"
+    install_conda "${demo_conda[@]}" "${test_conda[@]}"
+    ;;
+  *) fail "usage: scripts/tools.sh [demo|all|docker]" ;;
 esac
 install_ovn

@@ -5,47 +5,6 @@
 export LAB=$INPUTS/lab
 export HOME=$LAB KUBECONFIG=$LAB/admin.kubeconfig TMPDIR=$LAB
 CONTROL_PLANE=192.0.2.254
-# Only a failing run spends it, so it suits a busy machine.
-PATIENCE=180
-
-step() {
-  printf '== %3d s  %s\n' "$SECONDS" "$*"
-}
-
-fail() {
-  echo "FAILED: $*" >&2
-  exit 1
-}
-
-# eventually COMMAND…: repeats it until it succeeds.
-eventually() {
-  local deadline=$((SECONDS + PATIENCE))
-  until "$@" &>"$LAB/last"; do
-    ((SECONDS < deadline)) || fail "waited $PATIENCE s for \`$*\`: $(cat "$LAB/last")"
-    sleep 1
-  done
-}
-
-# prints TEXT COMMAND…: succeeds if that is just what the command prints.
-prints() {
-  local output
-  output=$("${@:2}") || return
-  [[ $output == "$1" ]] || { echo "\`${*:2}\` printed '$output', not '$1'" >&2 && return 1; }
-}
-
-# says TEXT COMMAND…: succeeds if what the command prints includes TEXT.
-says() {
-  local output
-  output=$("${@:2}") || return
-  [[ $output == *"$1"* ]] || { echo "\`${*:2}\` did not say '$1': $output" >&2 && return 1; }
-}
-
-# refuses TEXT COMMAND…: succeeds if the command fails and says TEXT.
-refuses() {
-  local output
-  if output=$("${@:2}" 2>&1); then fail "\`${*:2}\` succeeded: $output"; fi
-  [[ $output == *"$1"* ]] || fail "\`${*:2}\` failed without saying '$1': $output"
-}
 
 # daemon NAME COMMAND…
 daemon() {

@@ -3,8 +3,12 @@
 # shellcheck source-path=SCRIPTDIR
 set -euo pipefail
 
+# Anywhere else, it would change the machine's mounts and routes.
+(($$ == 1)) || { echo "start this with run.sh" >&2 && exit 1; }
+
 HERE=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
 CHART=$(echo "$INPUTS"/cadastre-*.tgz)
+source "$HERE/../checks.sh"
 source "$HERE/lab.sh"
 source "$HERE/prometheus.sh"
 
