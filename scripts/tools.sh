@@ -107,28 +107,30 @@ install_conda() {
   "$client" "$verb" --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "$@"
 }
 
-# Unpacks OVN, with the libraries that the system lacks, beside the pinned programs. It needs no root.
-install_ovn() {
-  local deb name program home=$tools/env/ovn
+# unpack_debs FOLDER "PACKAGE…" PROGRAM…
+# Unpacks packages, with the libraries that the system lacks, beside the pinned programs. It needs no root.
+unpack_debs() {
+  local deb debs name program home=$tools/env/$1
+  read -ra debs <<<"$2"
   [[ ! -e $home/complete ]] || return 0
-  command -v apt-get >/dev/null || fail "OVN comes from Debian or Ubuntu packages, which needs apt-get"
-  echo "tools: unpacking ${ovn_debs[*]} into $home" >&2
+  command -v apt-get >/dev/null || fail "$1 comes from Debian or Ubuntu packages, which needs apt-get"
+  echo "tools: unpacking ${debs[*]} into $home" >&2
   mkdir -p "$home"/apt/{lists,archives}/partial
   local apt=(
     apt-get -qq -o Debug::NoLocking=1 -o "APT::Sandbox::User=$(id -un)"
     -o "Dir::State::Lists=$home/apt/lists" -o "Dir::Cache=$home/apt"
   )
   "${apt[@]}" update
-  "${apt[@]}" install -y --download-only --reinstall --no-install-recommends "${ovn_debs[@]}"
+  "${apt[@]}" install -y --download-only --reinstall --no-install-recommends "${debs[@]}"
   for deb in "$home"/apt/archives/*.deb; do
     dpkg-deb --extract "$deb" "$home"
   done
-  for name in "${ovn_programs[@]}"; do
+  for name in "${@:3}"; do
     program=$(find "$home" -type f -name "$name" -regex '.*\(bin\|switch\)/[^/]*' -printf '%P' -quit)
-    [[ $program ]] || fail "none of ${ovn_debs[*]} has $name"
+    [[ $program ]] || fail "none of ${debs[*]} has $name"
     cat >"$tools/env/bin/$name" <<WRAPPER
 #!/bin/sh
-home=\${0%/*}/../ovn
+home=\${0%/*}/../$1
 export LD_LIBRARY_PATH="\$home/usr/lib/$(uname -m)-linux-gnu:\$home/lib/$(uname -m)-linux-gnu"
 exec "\$home/$program" "\$@"
 WRAPPER
@@ -165,6 +167,8 @@ case ${1:-all} in
     install_apt "${demo_apt[@]}" "${test_apt[@]}"
     install_conda "${demo_conda[@]}" "${test_conda[@]}"
     install_python
+    # conda-forge's Prometheus has no promtool.
+    unpack_debs promtool prometheus promtool
     ;;
   docker)
     command -v docker >/dev/null || fail "install Docker first: https://docs.docker.com/engine/install/"
@@ -173,4 +177,4 @@ case ${1:-all} in
     ;;
   *) fail "usage: scripts/tools.sh [demo|all|docker]" ;;
 esac
-install_ovn
+unpack_debs ovn "${ovn_debs[*]}" "${ovn_programs[@]}"

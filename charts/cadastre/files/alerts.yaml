@@ -1,0 +1,236 @@
+# A Prometheus rule file, and the source of the chart's PrometheusRule. Each alert has an entry in
+# docs/runbook.md and a test in tests/e2e/alerts.test.yaml.
+#
+# Every rule folds replicas together: all allocators export the same pools, a standby exports zeros or
+# nothing, and a restart must not reset `for`. `cluster` is kept for a Prometheus that sees several.
+groups:
+  - name: cadastre-addresses
+    rules:
+      # Resting addresses are granted when nothing else fits, so they count as room.
+      - alert: CadastrePoolNearlyFull
+        expr: |
+          min by (cluster, namespace, space, manager, pool, family) (
+            sum without (state) (cadastre_pool_addresses{state=~"free|resting"})
+            / sum without (state) (cadastre_pool_addresses{state!="reserved"})
+          ) > 0 < 0.1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Pool {{ $labels.pool }} in space {{ $labels.space }} has {{ $value | humanizePercentage }} of its {{ $labels.family }} addresses left."
+          runbook: docs/runbook.md#cadastrepoolnearlyfull
+
+      - alert: CadastrePoolFull
+        expr: |
+          min by (cluster, namespace, space, manager, pool, family) (
+            sum without (state) (cadastre_pool_addresses{state=~"free|resting"})
+          ) == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Pool {{ $labels.pool }} in space {{ $labels.space }} has no {{ $labels.family }} address left."
+          runbook: docs/runbook.md#cadastrepoolfull
+
+      # Room divided by growth, in seconds. A pool's first hour shows no trend yet.
+      - alert: CadastrePoolFillingUp
+        expr: |
+          min by (cluster, namespace, space, manager, pool, family) (
+            sum without (state) (cadastre_pool_addresses{state=~"free|resting"})
+          )
+          / deriv(
+            max by (cluster, namespace, space, manager, pool, family) (cadastre_pool_addresses{state="used"})[6h:5m]
+          ) > 0 < 86400
+          and on (cluster, namespace, space, manager, pool, family) cadastre_pool_size_addresses offset 1h
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "Pool {{ $labels.pool }} in space {{ $labels.space }} is due to run out of {{ $labels.family }} addresses within a day."
+          runbook: docs/runbook.md#cadastrepoolfillingup
+
+      # An address that passes from one owner to the next can have both for a moment.
+      - alert: CadastreConflict
+        expr: max by (cluster, namespace, space) (cadastre_conflicts) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "Conflicts over addresses in space {{ $labels.space }}: {{ $value }}."
+          runbook: docs/runbook.md#cadastreconflict
+
+      - alert: CadastreNodesWaiting
+        expr: max by (cluster, namespace) (cadastre_nodes_waiting) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "Nodes that have no pod CIDR: {{ $value }}."
+          runbook: docs/runbook.md#cadastrenodeswaiting
+
+      - alert: CadastreTenantsWaiting
+        expr: |
+          max by (cluster, namespace) (
+            cadastre_findings{controller="pool-ipam", reason=~"AllocationNotAvailable|AllocationFailed|PoolInvalid"}
+          ) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Some tenants cannot be given their addresses.
+          runbook: docs/runbook.md#cadastretenantswaiting
+
+      - alert: CadastreLoadBalancersWaiting
+        expr: max by (cluster, namespace) (cadastre_load_balancers_waiting) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "LoadBalancer Services that have no address: {{ $value }}."
+          runbook: docs/runbook.md#cadastreloadbalancerswaiting
+
+      # Not cadastre_second_granter_total: it also counts in observe mode, where another granter is meant.
+      - alert: CadastreSecondGranter
+        expr: max by (cluster, namespace) (max_over_time(cadastre_node_grants_paused[1h])) == 1
+        labels: {severity: critical}
+        annotations:
+          summary: Another program gave a Node its pod CIDRs in the last hour.
+          runbook: docs/runbook.md#cadastresecondgranter
+
+  - name: cadastre-ledger
+    rules:
+      - alert: CadastreAllocatorHasNoLeader
+        expr: max by (cluster, namespace) (cadastre_allocator_leader) == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: No allocator takes writes, so new grants wait.
+          runbook: docs/runbook.md#cadastreallocatorhasnoleader
+
+      # Controllers that restart with the ledger cannot notice, but its revision goes back. The offset
+      # leaves out a follower that was scraped just after the leader.
+      - alert: CadastreLedgerLost
+        expr: |
+          sum by (cluster, namespace) (increase(cadastre_ledger_losses_total[1h])) > 0
+          or
+          max by (cluster, namespace) (cadastre_ledger_revision and cadastre_allocator_leader == 1)
+          < max by (cluster, namespace) (max_over_time(cadastre_ledger_revision[1h] offset 5m))
+        labels: {severity: critical}
+        annotations:
+          summary: The ledger was lost or rolled back in the last hour.
+          runbook: docs/runbook.md#cadastreledgerlost
+
+      - alert: CadastreStoreFailing
+        expr: sum by (cluster, namespace, operation) (rate(cadastre_store_failures_total[5m])) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The allocator keeps failing to {{ $labels.operation }} the ledger."
+          runbook: docs/runbook.md#cadastrestorefailing
+
+      - alert: CadastreCertificateExpiring
+        expr: |
+          min by (cluster, namespace, certificate) (cadastre_certificate_expiry_timestamp_seconds) - time()
+          < 14 * 86400
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Certificate {{ $labels.certificate }} expires within 14 days, or has expired."
+          runbook: docs/runbook.md#cadastrecertificateexpiring
+
+  - name: cadastre-services
+    rules:
+      # Which services are wanted differs by installation, so this misses those that were there.
+      - alert: CadastreServiceDown
+        expr: |
+          max by (cluster, namespace, component) (max_over_time(cadastre_build_info[1d]))
+          unless max by (cluster, namespace, component) (cadastre_build_info)
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "No replica of {{ $labels.component }} answers Prometheus."
+          runbook: docs/runbook.md#cadastreservicedown
+
+      # The PodMonitor's job is `cadastre`. Under any other, a target is known by what it once exported.
+      - alert: CadastreReplicaDown
+        expr: |
+          count by (cluster, namespace) (
+            (up{job="cadastre"} or up and on (cluster, job, instance) max_over_time(cadastre_build_info[1d])) == 0
+          )
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Pods of Cadastre that do not answer Prometheus: {{ $value }}."
+          runbook: docs/runbook.md#cadastrereplicadown
+
+      - alert: CadastreControllerHasNoLeader
+        expr: |
+          max by (cluster, namespace, name) (
+            leader_election_master_status{name=~"cadastre-.+", name!="cadastre-allocator"}
+          ) == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "No replica holds the Lease {{ $labels.name }}."
+          runbook: docs/runbook.md#cadastrecontrollerhasnoleader
+
+      - alert: CadastreControllerHasNoSession
+        expr: max by (cluster, namespace, controller) (cadastre_session_open) == 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.controller }} has no session with the allocator."
+          runbook: docs/runbook.md#cadastrecontrollerhasnosession
+
+      # Other programs export this name too. `for` is longer than the window, so one burst is not enough.
+      - alert: CadastreReconcileErrors
+        expr: |
+          sum by (cluster, namespace, controller) (
+            rate(controller_runtime_reconcile_errors_total[10m]) and on (cluster, job, instance) cadastre_build_info
+          ) > 0
+        for: 20m
+        labels: {severity: warning}
+        annotations:
+          summary: "Reconciles of {{ $labels.controller }} keep failing."
+          runbook: docs/runbook.md#cadastrereconcileerrors
+
+  - name: cadastre-network
+    rules:
+      # On Linux each Node has a table. One alert gives the worst, in place of one for each Node.
+      - alert: CadastreRoutesOutOfSync
+        expr: max by (cluster, namespace) (sum without (state) (cadastre_routes_out_of_sync)) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Routes that are missing, wrong, stale or blocked in one table: {{ $value }}."
+          runbook: docs/runbook.md#cadastreroutesoutofsync
+
+      # A table that cannot be read keeps its last gauges, so the alert above stays quiet.
+      - alert: CadastreRouteSyncFailing
+        expr: |
+          count by (cluster, namespace) (
+            rate(cadastre_route_passes_total{result="error"}[5m]) > 0
+            unless ignoring (result) rate(cadastre_route_passes_total{result="success"}[5m]) > 0
+          )
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Route tables over which every pass fails: {{ $value }}."
+          runbook: docs/runbook.md#cadastreroutesyncfailing
+
+      - alert: CadastreVIPsOutOfSync
+        expr: max by (cluster, namespace) (cadastre_vips_out_of_sync) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "VIPs that are missing, wrong or stale in OVN: {{ $value }}."
+          runbook: docs/runbook.md#cadastrevipsoutofsync
+
+      - alert: CadastreOVNDisconnected
+        expr: max by (cluster, namespace) (cadastre_ovn_connected) == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: lb-sync cannot reach OVN, so VIPs do not follow their backends.
+          runbook: docs/runbook.md#cadastreovndisconnected
+
+      - alert: CadastreNodesUninitialized
+        expr: max by (cluster, namespace) (cadastre_nodes_uninitialized) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Azure Nodes that still have the uninitialized taint: {{ $value }}."
+          runbook: docs/runbook.md#cadastrenodesuninitialized
