@@ -1,0 +1,439 @@
+# Unit tests for the chart's alerts: `promtool test rules tests/e2e/alerts.test.yaml`.
+# A sample is a minute. Instances a and b are replicas of one service.
+rule_files: [../../charts/cadastre/files/alerts.yaml]
+evaluation_interval: 1m
+tests:
+  - name: a pool fills, on two replicas; resting addresses are room and reserved ones are not
+    interval: 1m
+    input_series:
+      - series: 'cadastre_pool_addresses{instance="a", space="default", pool="pods", family="IPv4", state="used"}'
+        values: 500x29 950x29 1000x29
+      - series: 'cadastre_pool_addresses{instance="a", space="default", pool="pods", family="IPv4", state="resting"}'
+        values: 500x29 0x59
+      - series: 'cadastre_pool_addresses{instance="a", space="default", pool="pods", family="IPv4", state="free"}'
+        values: 0x29 50x29 0x29
+      - series: 'cadastre_pool_addresses{instance="a", space="default", pool="pods", family="IPv4", state="reserved"}'
+        values: 9000x89
+      - series: 'cadastre_pool_addresses{instance="b", space="default", pool="pods", family="IPv4", state="used"}'
+        values: 500x29 950x29 1000x29
+      - series: 'cadastre_pool_addresses{instance="b", space="default", pool="pods", family="IPv4", state="resting"}'
+        values: 500x29 0x59
+      - series: 'cadastre_pool_addresses{instance="b", space="default", pool="pods", family="IPv4", state="free"}'
+        values: 0x29 50x29 0x29
+      - series: 'cadastre_pool_addresses{instance="b", space="default", pool="pods", family="IPv4", state="reserved"}'
+        values: 9000x89
+    alert_rule_test:
+      - {alertname: CadastrePoolNearlyFull, eval_time: 29m, exp_alerts: []}
+      - {alertname: CadastrePoolFull, eval_time: 29m, exp_alerts: []}
+      - alertname: CadastrePoolNearlyFull
+        eval_time: 50m
+        exp_alerts:
+          - exp_labels: {severity: warning, space: default, pool: pods, family: IPv4}
+            exp_annotations:
+              summary: "Pool pods in space default has 5% of its IPv4 addresses left."
+              runbook: docs/runbook.md#cadastrepoolnearlyfull
+      - {alertname: CadastrePoolFull, eval_time: 50m, exp_alerts: []}
+      - alertname: CadastrePoolFull
+        eval_time: 80m
+        exp_alerts:
+          - exp_labels: {severity: warning, space: default, pool: pods, family: IPv4}
+            exp_annotations:
+              summary: "Pool pods in space default has no IPv4 address left."
+              runbook: docs/runbook.md#cadastrepoolfull
+      - {alertname: CadastrePoolNearlyFull, eval_time: 80m, exp_alerts: []}
+
+  - name: a full family does not hide behind a roomy one
+    interval: 1m
+    input_series:
+      - series: 'cadastre_pool_addresses{instance="a", space="default", pool="pods", family="IPv4", state="used"}'
+        values: 256x30
+      - series: 'cadastre_pool_addresses{instance="a", space="default", pool="pods", family="IPv4", state="free"}'
+        values: 0x30
+      - series: 'cadastre_pool_addresses{instance="a", space="default", pool="pods", family="IPv6", state="used"}'
+        values: 1.8e19x30
+      - series: 'cadastre_pool_addresses{instance="a", space="default", pool="pods", family="IPv6", state="free"}'
+        values: 1.2e24x30
+    alert_rule_test:
+      - {alertname: CadastrePoolNearlyFull, eval_time: 30m, exp_alerts: []}
+      - alertname: CadastrePoolFull
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {severity: warning, space: default, pool: pods, family: IPv4}
+            exp_annotations:
+              summary: "Pool pods in space default has no IPv4 address left."
+              runbook: docs/runbook.md#cadastrepoolfull
+
+  - name: a pool that grows fast, through a failover, beside one that is steady and one that shrinks
+    interval: 1m
+    input_series:
+      - series: 'cadastre_pool_size_addresses{instance="a", space="default", pool="pods", family="IPv4"}'
+        values: 1000x200
+      - series: 'cadastre_pool_addresses{instance="a", space="default", pool="pods", family="IPv4", state="used"}'
+        values: 0+1x150 stale
+      - series: 'cadastre_pool_addresses{instance="a", space="default", pool="pods", family="IPv4", state="free"}'
+        values: 1000-1x150 stale
+      - series: 'cadastre_pool_addresses{instance="b", space="default", pool="pods", family="IPv4", state="used"}'
+        values: 0+1x200
+      - series: 'cadastre_pool_addresses{instance="b", space="default", pool="pods", family="IPv4", state="free"}'
+        values: 1000-1x200
+      - series: 'cadastre_pool_size_addresses{instance="a", space="default", pool="steady", family="IPv4"}'
+        values: 1000x200
+      - series: 'cadastre_pool_addresses{instance="a", space="default", pool="steady", family="IPv4", state="used"}'
+        values: 800x200
+      - series: 'cadastre_pool_addresses{instance="a", space="default", pool="steady", family="IPv4", state="free"}'
+        values: 200x200
+      - series: 'cadastre_pool_size_addresses{instance="a", space="default", pool="shrinks", family="IPv4"}'
+        values: 1000x200
+      - series: 'cadastre_pool_addresses{instance="a", space="default", pool="shrinks", family="IPv4", state="used"}'
+        values: 800-1x200
+      - series: 'cadastre_pool_addresses{instance="a", space="default", pool="shrinks", family="IPv4", state="free"}'
+        values: 200+1x200
+    alert_rule_test:
+      - {alertname: CadastrePoolFillingUp, eval_time: 90m, exp_alerts: []}
+      - alertname: CadastrePoolFillingUp
+        eval_time: 180m
+        exp_alerts:
+          - exp_labels: {severity: warning, space: default, pool: pods, family: IPv4}
+            exp_annotations:
+              summary: "Pool pods in space default is due to run out of IPv4 addresses within a day."
+              runbook: docs/runbook.md#cadastrepoolfillingup
+
+  - name: a pool that will last for days
+    interval: 1m
+    input_series:
+      - series: 'cadastre_pool_size_addresses{instance="a", space="default", pool="pods", family="IPv4"}'
+        values: 1000x200
+      - series: 'cadastre_pool_addresses{instance="a", space="default", pool="pods", family="IPv4", state="used"}'
+        values: 0+0.2x200
+      - series: 'cadastre_pool_addresses{instance="a", space="default", pool="pods", family="IPv4", state="free"}'
+        values: 1000-0.2x200
+    alert_rule_test:
+      - {alertname: CadastrePoolFillingUp, eval_time: 180m, exp_alerts: []}
+
+  - name: a passing conflict, then a lasting one that both replicas see
+    interval: 1m
+    input_series:
+      - {series: 'cadastre_conflicts{instance="a", space="default"}', values: 0x9 1x2 0x16 2x10}
+      - {series: 'cadastre_conflicts{instance="b", space="default"}', values: 0x9 1x2 0x16 2x10}
+    alert_rule_test:
+      - {alertname: CadastreConflict, eval_time: 9m, exp_alerts: []}
+      - {alertname: CadastreConflict, eval_time: 12m, exp_alerts: []}
+      - alertname: CadastreConflict
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {severity: critical, space: default}
+            exp_annotations:
+              summary: "Conflicts over addresses in space default: 2."
+              runbook: docs/runbook.md#cadastreconflict
+
+  - name: Nodes wait briefly, then for long, beside a standby
+    interval: 1m
+    input_series:
+      - {series: 'cadastre_nodes_waiting{instance="a"}', values: 0x19 3x2 0x16 3x20}
+      - {series: 'cadastre_nodes_waiting{instance="b"}', values: 0x60}
+    alert_rule_test:
+      - {alertname: CadastreNodesWaiting, eval_time: 19m, exp_alerts: []}
+      - {alertname: CadastreNodesWaiting, eval_time: 22m, exp_alerts: []}
+      - alertname: CadastreNodesWaiting
+        eval_time: 60m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: "Nodes that have no pod CIDR: 3."
+              runbook: docs/runbook.md#cadastrenodeswaiting
+
+  - name: Nodes stay tainted briefly, then for long, beside a standby
+    interval: 1m
+    input_series:
+      - {series: 'cadastre_nodes_uninitialized{instance="a"}', values: 0x19 3x2 0x16 3x20}
+      - {series: 'cadastre_nodes_uninitialized{instance="b"}', values: 0x60}
+    alert_rule_test:
+      - {alertname: CadastreNodesUninitialized, eval_time: 19m, exp_alerts: []}
+      - {alertname: CadastreNodesUninitialized, eval_time: 22m, exp_alerts: []}
+      - alertname: CadastreNodesUninitialized
+        eval_time: 60m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: "Azure Nodes that still have the uninitialized taint: 3."
+              runbook: docs/runbook.md#cadastrenodesuninitialized
+
+  - name: Services wait briefly, then for long
+    interval: 1m
+    input_series:
+      - {series: 'cadastre_load_balancers_waiting{instance="a"}', values: 0x19 3x2 0x16 3x20}
+    alert_rule_test:
+      - {alertname: CadastreLoadBalancersWaiting, eval_time: 19m, exp_alerts: []}
+      - {alertname: CadastreLoadBalancersWaiting, eval_time: 22m, exp_alerts: []}
+      - alertname: CadastreLoadBalancersWaiting
+        eval_time: 60m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: "LoadBalancer Services that have no address: 3."
+              runbook: docs/runbook.md#cadastreloadbalancerswaiting
+
+  - name: VIPs lag briefly, then for long
+    interval: 1m
+    input_series:
+      - {series: 'cadastre_vips_out_of_sync{instance="a"}', values: 0x19 3x2 0x16 3x20}
+    alert_rule_test:
+      - {alertname: CadastreVIPsOutOfSync, eval_time: 19m, exp_alerts: []}
+      - {alertname: CadastreVIPsOutOfSync, eval_time: 22m, exp_alerts: []}
+      - alertname: CadastreVIPsOutOfSync
+        eval_time: 60m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: "VIPs that are missing, wrong or stale in OVN: 3."
+              runbook: docs/runbook.md#cadastrevipsoutofsync
+
+  - name: a tenant waits; an orphaned allocation is no wait
+    interval: 1m
+    input_series:
+      - {series: 'cadastre_findings{controller="pool-ipam", reason="AllocationOrphaned"}', values: 1x40}
+      - {series: 'cadastre_findings{controller="pool-ipam", reason="AllocationNotAvailable"}', values: 0x19 1x20}
+    alert_rule_test:
+      - {alertname: CadastreTenantsWaiting, eval_time: 19m, exp_alerts: []}
+      - alertname: CadastreTenantsWaiting
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: "Some tenants cannot be given their addresses."
+              runbook: docs/runbook.md#cadastretenantswaiting
+
+  - name: a second granter is remembered for an hour; one that an observer counts is expected
+    interval: 1m
+    input_series:
+      - {series: 'cadastre_node_grants_paused{instance="a"}', values: 0x19 1x2 0x70}
+      - {series: 'cadastre_node_grants_paused{instance="b"}', values: 0x90}
+      - {series: 'cadastre_second_granter_total{instance="c", writer="kube-controller-manager"}', values: 1+1x90}
+    alert_rule_test:
+      - {alertname: CadastreSecondGranter, eval_time: 19m, exp_alerts: []}
+      - alertname: CadastreSecondGranter
+        eval_time: 60m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: "Another program gave a Node its pod CIDRs in the last hour."
+              runbook: docs/runbook.md#cadastresecondgranter
+      - {alertname: CadastreSecondGranter, eval_time: 90m, exp_alerts: []}
+
+  - name: the allocator fails over, then has no leader
+    interval: 1m
+    input_series:
+      - {series: 'cadastre_allocator_leader{instance="a"}', values: 1x9 0x20}
+      - {series: 'cadastre_allocator_leader{instance="b"}', values: 0x10 1x8 0x10}
+    alert_rule_test:
+      - {alertname: CadastreAllocatorHasNoLeader, eval_time: 9m, exp_alerts: []}
+      - {alertname: CadastreAllocatorHasNoLeader, eval_time: 10m, exp_alerts: []}
+      - alertname: CadastreAllocatorHasNoLeader
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: "No allocator takes writes, so new grants wait."
+              runbook: docs/runbook.md#cadastreallocatorhasnoleader
+
+  - name: two controllers notice one lost ledger
+    interval: 1m
+    input_series:
+      - {series: 'cadastre_ledger_losses_total{controller="node-ipam"}', values: 0x19 1x70}
+      - {series: 'cadastre_ledger_losses_total{controller="ip-repair"}', values: 0x19 1x70}
+    alert_rule_test:
+      - {alertname: CadastreLedgerLost, eval_time: 19m, exp_alerts: []}
+      - alertname: CadastreLedgerLost
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: "The ledger was lost or rolled back in the last hour."
+              runbook: docs/runbook.md#cadastreledgerlost
+      - {alertname: CadastreLedgerLost, eval_time: 90m, exp_alerts: []}
+
+  - name: the revision goes back; a follower that lags, or is scraped later, is no loss
+    interval: 1m
+    input_series:
+      - {series: 'cadastre_allocator_leader{instance="a"}', values: 1x40}
+      - {series: 'cadastre_ledger_revision{instance="a"}', values: 100+10x19 1+1x20}
+      - {series: 'cadastre_allocator_leader{instance="b"}', values: 0x40}
+      - {series: 'cadastre_ledger_revision{instance="b"}', values: 105+10x19 1+1x20}
+      - {series: 'cadastre_allocator_leader{instance="c"}', values: 0x40}
+      - {series: 'cadastre_ledger_revision{instance="c"}', values: 100x40}
+    alert_rule_test:
+      - {alertname: CadastreLedgerLost, eval_time: 19m, exp_alerts: []}
+      - alertname: CadastreLedgerLost
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: "The ledger was lost or rolled back in the last hour."
+              runbook: docs/runbook.md#cadastreledgerlost
+
+  - name: one fenced write, then a store that keeps failing
+    interval: 1m
+    input_series:
+      - {series: 'cadastre_store_failures_total{operation="write"}', values: 0x4 1x24 2+1x30}
+    alert_rule_test:
+      - {alertname: CadastreStoreFailing, eval_time: 7m, exp_alerts: []}
+      - {alertname: CadastreStoreFailing, eval_time: 25m, exp_alerts: []}
+      - alertname: CadastreStoreFailing
+        eval_time: 55m
+        exp_alerts:
+          - exp_labels: {severity: warning, operation: write}
+            exp_annotations:
+              summary: "The allocator keeps failing to write the ledger."
+              runbook: docs/runbook.md#cadastrestorefailing
+
+  - name: a certificate comes within 14 days (1,209,600 s) of its end; both replicas have it
+    interval: 1m
+    input_series:
+      - series: 'cadastre_certificate_expiry_timestamp_seconds{instance="a", certificate="allocator"}'
+        values: 1211400x60
+      - series: 'cadastre_certificate_expiry_timestamp_seconds{instance="b", certificate="allocator"}'
+        values: 1211400x60
+      - {series: 'cadastre_certificate_expiry_timestamp_seconds{instance="a", certificate="ca"}', values: 315360000x60}
+    alert_rule_test:
+      - {alertname: CadastreCertificateExpiring, eval_time: 29m, exp_alerts: []}
+      - alertname: CadastreCertificateExpiring
+        eval_time: 60m
+        exp_alerts:
+          - exp_labels: {severity: warning, certificate: allocator}
+            exp_annotations:
+              summary: "Certificate allocator expires within 14 days, or has expired."
+              runbook: docs/runbook.md#cadastrecertificateexpiring
+
+  - name: a Pod is replaced, then the last one goes
+    interval: 1m
+    input_series:
+      - {series: 'cadastre_build_info{instance="a", component="node-ipam"}', values: 1x9 stale}
+      - {series: 'cadastre_build_info{instance="b", component="node-ipam"}', values: _x12 1x17 stale}
+      - {series: 'cadastre_build_info{instance="c", component="allocator"}', values: 1x40}
+    alert_rule_test:
+      - {alertname: CadastreServiceDown, eval_time: 11m, exp_alerts: []}
+      - {alertname: CadastreServiceDown, eval_time: 29m, exp_alerts: []}
+      - alertname: CadastreServiceDown
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {severity: critical, component: node-ipam}
+            exp_annotations:
+              summary: "No replica of node-ipam answers Prometheus."
+              runbook: docs/runbook.md#cadastreservicedown
+
+  - name: replicas stop answering, under the PodMonitor's job and another; other programs do not count
+    interval: 1m
+    input_series:
+      - {series: 'up{job="cadastre", instance="a"}', values: 1x19 0x20}
+      - {series: 'up{job="pods", instance="b"}', values: 1x19 0x20}
+      - {series: 'cadastre_build_info{job="pods", instance="b"}', values: 1x19 stale}
+      - {series: 'up{job="pods", instance="other"}', values: 0x40}
+    alert_rule_test:
+      - {alertname: CadastreReplicaDown, eval_time: 19m, exp_alerts: []}
+      - alertname: CadastreReplicaDown
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: "Pods of Cadastre that do not answer Prometheus: 2."
+              runbook: docs/runbook.md#cadastrereplicadown
+
+  - name: a standby is normal, two are not; other programs' Leases do not count
+    interval: 1m
+    input_series:
+      - {series: 'leader_election_master_status{instance="a", name="cadastre-node-ipam"}', values: 1x19 0x10}
+      - {series: 'leader_election_master_status{instance="b", name="cadastre-node-ipam"}', values: 0x30}
+      - {series: 'leader_election_master_status{name="cadastre-allocator"}', values: 0x30}
+      - {series: 'leader_election_master_status{name="kube-scheduler"}', values: 0x30}
+    alert_rule_test:
+      - {alertname: CadastreControllerHasNoLeader, eval_time: 19m, exp_alerts: []}
+      - alertname: CadastreControllerHasNoLeader
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {severity: critical, name: cadastre-node-ipam}
+            exp_annotations:
+              summary: "No replica holds the Lease cadastre-node-ipam."
+              runbook: docs/runbook.md#cadastrecontrollerhasnoleader
+
+  - name: a session ends briefly, then for long
+    interval: 1m
+    input_series:
+      - {series: 'cadastre_session_open{controller="ip-repair"}', values: 1x14 0x1 1x2 0x20}
+    alert_rule_test:
+      - {alertname: CadastreControllerHasNoSession, eval_time: 14m, exp_alerts: []}
+      - {alertname: CadastreControllerHasNoSession, eval_time: 16m, exp_alerts: []}
+      - alertname: CadastreControllerHasNoSession
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {severity: warning, controller: ip-repair}
+            exp_annotations:
+              summary: "ip-repair has no session with the allocator."
+              runbook: docs/runbook.md#cadastrecontrollerhasnosession
+
+  - name: a burst of errors, then steady ones; other programs' do not count
+    interval: 1m
+    input_series:
+      - {series: 'cadastre_build_info{instance="a"}', values: 1x70}
+      - series: 'controller_runtime_reconcile_errors_total{instance="a", controller="node-ipam"}'
+        values: 0x4 50x34 52+2x30
+      - series: 'controller_runtime_reconcile_errors_total{instance="other", controller="certificates"}'
+        values: 0+5x70
+    alert_rule_test:
+      - {alertname: CadastreReconcileErrors, eval_time: 10m, exp_alerts: []}
+      - {alertname: CadastreReconcileErrors, eval_time: 30m, exp_alerts: []}
+      - alertname: CadastreReconcileErrors
+        eval_time: 70m
+        exp_alerts:
+          - exp_labels: {severity: warning, controller: node-ipam}
+            exp_annotations:
+              summary: "Reconciles of node-ipam keep failing."
+              runbook: docs/runbook.md#cadastrereconcileerrors
+
+  - name: two Nodes' tables go wrong, and give one alert
+    interval: 1m
+    input_series:
+      - {series: 'cadastre_routes_out_of_sync{instance="a", state="missing"}', values: 0x19 1x20}
+      - {series: 'cadastre_routes_out_of_sync{instance="a", state="blocked"}', values: 0x19 2x20}
+      - {series: 'cadastre_routes_out_of_sync{instance="b", state="blocked"}', values: 0x19 2x20}
+    alert_rule_test:
+      - {alertname: CadastreRoutesOutOfSync, eval_time: 19m, exp_alerts: []}
+      - {alertname: CadastreRoutesOutOfSync, eval_time: 25m, exp_alerts: []}
+      - alertname: CadastreRoutesOutOfSync
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: "Routes that are missing, wrong, stale or blocked in one table: 3."
+              runbook: docs/runbook.md#cadastreroutesoutofsync
+
+  - name: some passes fail, then all; a standby makes none
+    interval: 1m
+    input_series:
+      - {series: 'cadastre_route_passes_total{instance="a", result="success"}', values: 0+6x19 114x20}
+      - {series: 'cadastre_route_passes_total{instance="a", result="error"}', values: 0+1x40}
+      - {series: 'cadastre_route_passes_total{instance="b", result="success"}', values: 9x40}
+      - {series: 'cadastre_route_passes_total{instance="b", result="error"}', values: 1x40}
+    alert_rule_test:
+      - {alertname: CadastreRouteSyncFailing, eval_time: 19m, exp_alerts: []}
+      - alertname: CadastreRouteSyncFailing
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: "Route tables over which every pass fails: 1."
+              runbook: docs/runbook.md#cadastreroutesyncfailing
+
+  - name: OVN's leader moves, then OVN goes away
+    interval: 1m
+    input_series:
+      - {series: 'cadastre_ovn_connected', values: 1x9 0 1x8 0x10}
+    alert_rule_test:
+      - {alertname: CadastreOVNDisconnected, eval_time: 9m, exp_alerts: []}
+      - {alertname: CadastreOVNDisconnected, eval_time: 10m, exp_alerts: []}
+      - alertname: CadastreOVNDisconnected
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: "lb-sync cannot reach OVN, so VIPs do not follow their backends."
+              runbook: docs/runbook.md#cadastreovndisconnected
