@@ -100,13 +100,14 @@ pod_cidr() {
   kubectl get node "$1" --output 'jsonpath={.spec.podCIDR}'
 }
 
-# start_cni N: does what a CNI's agent does, from the Node's pod CIDR.
+# start_cni N: does what a CNI's agent does, from the Node's pod CIDR. It writes the file in place, as
+# containerd 1.6 does not notice one that is moved there.
 start_cni() {
   local cidr
   cidr=$(pod_cidr "node-$1")
   jq --null-input --arg cidr "$cidr" '{cniVersion: "0.4.0", name: "pods", plugins: [{
-    type: "ptp", ipam: {type: "host-local", subnet: $cidr, routes: [{dst: "0.0.0.0/0"}]}}]}' >"$LAB/cni.json"
-  mv "$LAB/cni.json" "$LAB/node-$1/cni/pods.conflist"
+    type: "ptp", ipam: {type: "host-local", subnet: $cidr, routes: [{dst: "0.0.0.0/0"}]}}]}' \
+    >"$LAB/node-$1/cni/pods.conflist"
   ip route add "$cidr" via "192.0.2.$1"
 }
 

@@ -4,7 +4,7 @@
 # rendered KIND: the chart's object of that kind that is for monitoring, as JSON.
 rendered() {
   helm template cadastre "$CHART" --namespace cadastre-system --show-only templates/monitoring.yaml \
-    --set 'clusterCIDRs={10.244.0.0/16}' --set monitoring.{podMonitor,prometheusRule,dashboard}.enabled=true |
+    --set 'clusterCIDRs={10.244.0.0/16}' --set=monitoring.{podMonitor,prometheusRule,dashboard}.enabled=true |
     kubectl patch --local --filename - --type merge --patch '{}' --output json |
     jq --arg kind "$1" 'select(.kind == $kind)'
 }

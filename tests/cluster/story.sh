@@ -18,8 +18,15 @@ ours() {
 
 # release install|upgrade [HELM-ARGUMENT…]
 release() {
-  helm "$1" cadastre "$CHART" --namespace cadastre-system --timeout "${PATIENCE}s" \
-    --set 'clusterCIDRs={10.244.0.0/16}' --set image.tag="$TAG" "${@:2}" >/dev/null
+  helm "$1" cadastre "$CHART" --namespace cadastre-system --timeout "${PATIENCE}s" "${@:2}" >/dev/null
+}
+
+install() {
+  release install --set 'clusterCIDRs={10.244.0.0/16}' --set image.tag="$TAG" "$@"
+}
+
+upgrade() {
+  release upgrade --reset-then-reuse-values "$@"
 }
 
 # as USER ARGUMENT…: kubectl cadastre, with that user's kubeconfig and no flags.
@@ -41,6 +48,17 @@ certificates() {
   ours get secret cadastre-ca cadastre-allocator-tls cadastre-node-ipam-tls --output 'jsonpath={.items[*].data}' | sha256sum
 }
 
+# Controllers would put their claims back in a new ledger, but nothing would put back the reservation.
+nothing_is_lost() {
+  eventually prints "$held" claims
+  says vpn kubectl cadastre whois 172.16.0.1
+  prints "$first_certificates" certificates
+}
+
+restarted_pods() {
+  ours get pods --output json | jq -r '.items[] | select(any(.status.containerStatuses[]?; .restartCount > 0)).metadata.name'
+}
+
 uninstall() {
   helm uninstall cadastre --namespace cadastre-system >/dev/null
   eventually prints "" ours get pods --output name
@@ -53,7 +71,7 @@ eventually says "cni plugin not initialized" kubectl get node node-1 --output 'j
 prints "" pod_cidr node-1
 
 step "The smallest install gives the Node its pod CIDR"
-release install --create-namespace
+install --create-namespace
 eventually prints 10.244.0.0/24 pod_cidr node-1
 eventually prints "allocator cert-issuer ip-repair node-ipam pool-ipam" ready
 says NotReady kubectl get node node-1
@@ -79,7 +97,7 @@ step "An upgrade on one Node turns on every service"
 start_ovn
 kubectl apply --filename "$HERE/objects.yaml" >/dev/null
 everything=(--values "$HERE/values.yaml")
-release upgrade "${everything[@]}"
+upgrade "${everything[@]}"
 eventually says "Office LAN" kubectl cadastre pools --output json
 eventually prints "allocator cert-issuer ip-repair lb-sync node-ipam node-sync pool-ipam route-sync" ready
 eventually prints 198.51.100.0/28 kubectl --namespace shop get ipamallocation tenants --output 'jsonpath={.spec.cidr}'
@@ -114,16 +132,19 @@ expressions >expressions.txt
 eventually prints "" missing_metrics
 while read -r expression; do query "$expression" >answer.json || fail "$expression: $(cat answer.json)"; done <expressions.txt
 eventually prints "" unhealthy_rules
+prints "" restarted_pods
 
-step "Scaling and upgrading lose nothing"
+step "Scaling, and upgrading to observe mode and back, lose nothing"
 held=$(claims)
 says 10.244.2.0/24 echo "$held"
-release upgrade "${everything[@]}" --set allocator.replicas=1,nodeIpam.replicas=2,poolIpam.hostNetwork=false --wait
-eventually prints "$held" claims
-release upgrade "${everything[@]}" --set allocator.maxUnavailable=1,allocator.podAnnotations.restarted=now --wait
+upgrade --wait --set allocator.replicas=1,nodeIpam.replicas=2,poolIpam.hostNetwork=false \
+  --set={nodeIpam,ipRepair,poolIpam,routeSync,lbSync,nodeSync}.mode=observe
+nothing_is_lost
+upgrade --wait --set allocator.replicas=2,nodeIpam.replicas=1,allocator.maxUnavailable=1 \
+  --set allocator.podAnnotations.restarted=now --set={nodeIpam,ipRepair,poolIpam,routeSync,lbSync,nodeSync}.mode=enforce
 eventually prints "$everyone" ready
-eventually prints "$held" claims
-prints "$first_certificates" certificates
+nothing_is_lost
+prints "" restarted_pods
 
 step "Every Pod has run under its own RBAC, and was refused nothing"
 prints "$(tr ' ' '\n' <<<"$everyone" | uniq | xargs)" \
@@ -133,10 +154,10 @@ refuses "uninstall Cadastre first" kubectl cadastre cleanup
 
 step "An uninstall and a reinstall find the same ledger"
 uninstall
-release install "${everything[@]}" --wait
-eventually prints "$held" claims
-says vpn kubectl cadastre whois 172.16.0.1
-prints "$first_certificates" certificates
+install "${everything[@]}" --wait
+nothing_is_lost
+kubectl create --filename - >/dev/null <<<'{"apiVersion": "v1", "kind": "Node", "metadata": {"name": "node-3"}}'
+eventually prints 10.244.3.0/24 pod_cidr node-3
 
 step "Cleanup leaves nothing that blocks a deletion"
 uninstall
