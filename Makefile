@@ -64,5 +64,7 @@ lint: tools ## Run the formatters, linters and type checkers
 	CONDA_PREFIX="$(CADASTRE_TOOLS)/env" tsc --project $(PAGE)
 	shellcheck .ci/run $$(find playground scripts tests -name '*.sh')
 
-generate: ## Renew the chart's CRDs from the types in shared/crds
+generate: ## Renew the chart's CRDs and the pages in docs/reference
 	CADASTRE_GENERATE=1 cargo test --workspace --locked --lib the_charts_crds_are_current
+	cargo build --workspace --locked --bins --tests
+	CADASTRE_GENERATE=1 cargo test --workspace --locked --bins --tests -- reference::

@@ -7,6 +7,7 @@ mod node_sync;
 mod nodes;
 mod own_addresses;
 mod pools;
+mod routes;
 mod stage;
 
 use clap::Parser;
@@ -25,6 +26,7 @@ struct Flags {
 async fn story(flags: Flags) {
     let mut stage = Stage::set().await;
     nodes::play(&mut stage).await;
+    routes::play(&mut stage).await;
     cluster_ips::play(&mut stage).await;
     pools::play_nodes(&mut stage).await;
     pools::play_tenants(&mut stage).await;

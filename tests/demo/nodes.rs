@@ -5,12 +5,13 @@ use jiff::Timestamp;
 
 use crate::stage::Stage;
 
+pub const CLUSTER_CIDR: &str = "--cluster-cidr=10.244.0.0/16,fd00:244::/56";
 const GET_NODES: &str =
     "kubectl get nodes -o custom-columns=NAME:.metadata.name,CIDRS:.spec.podCIDRs";
 
 pub async fn play(stage: &mut Stage) {
     stage.chapter("Nodes get pod CIDRs");
-    stage.controller("node-ipam", &["--cluster-cidr=10.244.0.0/16,fd00:244::/56"]).await;
+    stage.controller("node-ipam", &[CLUSTER_CIDR]).await;
 
     stage.say("Four Nodes join, and each gets a block of each family.");
     for name in ["worker-1", "worker-2", "worker-3", "worker-4"] {

@@ -3,6 +3,7 @@
 // Clippy exempts only the test functions themselves, not their helpers.
 #![allow(clippy::unwrap_used)]
 
+mod alerts;
 mod allocator;
 mod azure;
 mod chaos;
@@ -20,5 +21,6 @@ mod node_ipam;
 mod node_ipam_runtime;
 mod node_sync;
 mod pool_ipam;
+mod reference;
 mod route_sync;
 mod survival;

@@ -24,12 +24,15 @@ pub struct Metrics {
 
 pub static METRICS: LazyLock<Metrics> = LazyLock::new(|| Metrics {
     gauges: [
-        ("cadastre_vips", "VIPs that OVN should have."),
-        ("cadastre_vips_out_of_sync", "VIPs that are missing, wrong or stale in OVN."),
-        ("cadastre_ovn_connected", "On the leader: 1 while it is connected to OVN."),
-        ("cadastre_load_balancers_waiting", "LoadBalancer Services that have no address."),
-    ]
-    .map(|(name, help)| gauge(name, help, &[])),
+        gauge("cadastre_vips", "VIPs that OVN should have.", &[]),
+        gauge("cadastre_vips_out_of_sync", "VIPs that are missing, wrong or stale in OVN.", &[]),
+        gauge("cadastre_ovn_connected", "On the leader: 1 while it is connected to OVN.", &[]),
+        gauge(
+            "cadastre_load_balancers_waiting",
+            "LoadBalancer Services that have no address.",
+            &[],
+        ),
+    ],
     hook: Mutex::default(),
     transactions: counter(
         "cadastre_ovn_transactions_total",

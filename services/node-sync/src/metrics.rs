@@ -17,21 +17,25 @@ pub struct Metrics {
     pub deletions: IntCounter,
 }
 
-pub static METRICS: LazyLock<Metrics> = LazyLock::new(|| {
-    let counter = |name, help| counter(name, help, &[]).with_label_values::<&str>(&[]);
-    let waiting = "Azure Nodes that still have the uninitialized taint.";
-    Metrics {
-        uninitialized: gauge("cadastre_nodes_uninitialized", waiting, &[])
-            .with_label_values::<&str>(&[]),
-        initializations: counter(
-            "cadastre_node_initializations_total",
-            "Nodes that were initialised.",
-        ),
-        deletions: counter(
-            "cadastre_node_deletions_total",
-            "Nodes that were deleted because their VM was gone.",
-        ),
-    }
+pub static METRICS: LazyLock<Metrics> = LazyLock::new(|| Metrics {
+    uninitialized: gauge(
+        "cadastre_nodes_uninitialized",
+        "Azure Nodes that still have the uninitialized taint.",
+        &[],
+    )
+    .with_label_values::<&str>(&[]),
+    initializations: counter(
+        "cadastre_node_initializations_total",
+        "Nodes that were initialised.",
+        &[],
+    )
+    .with_label_values::<&str>(&[]),
+    deletions: counter(
+        "cadastre_node_deletions_total",
+        "Nodes that were deleted because their VM was gone.",
+        &[],
+    )
+    .with_label_values::<&str>(&[]),
 });
 
 /// Keeps the gauge current. Once dropped, as when the term ends, the gauge is zero.

@@ -6,18 +6,27 @@ use cadastre_runtime::metrics::{counter, gauge, histogram};
 use prometheus::{HistogramVec, IntCounterVec, IntGaugeVec};
 
 pub(crate) static REQUESTS: LazyLock<IntCounterVec> = LazyLock::new(|| {
-    let help = "Requests to ARM, by HTTP status, or `error` if there was no answer.";
-    counter("cadastre_azure_requests_total", help, &["operation", "code"])
+    counter(
+        "cadastre_azure_requests_total",
+        "Requests to ARM, by HTTP status, or `error` if there was no answer.",
+        &["operation", "code"],
+    )
 });
 
 pub(crate) static DURATION: LazyLock<HistogramVec> = LazyLock::new(|| {
-    let help = "Time that one request to ARM took.";
-    histogram("cadastre_azure_request_duration_seconds", help, &["operation"])
+    histogram(
+        "cadastre_azure_request_duration_seconds",
+        "Time that one request to ARM took.",
+        &["operation"],
+    )
 });
 
 pub(crate) static REMAINING: LazyLock<IntGaugeVec> = LazyLock::new(|| {
-    let help = "Requests left in the subscription's quota, as ARM last reported.";
-    gauge("cadastre_azure_quota_remaining", help, &["quota"])
+    gauge(
+        "cadastre_azure_quota_remaining",
+        "Requests left in the subscription's quota, as ARM last reported.",
+        &["quota"],
+    )
 });
 
 pub(crate) static LOGIN_FAILURES: LazyLock<IntCounterVec> = LazyLock::new(|| {

@@ -3,6 +3,7 @@
 mod budget;
 mod initialisation;
 mod lifecycle;
+mod story;
 
 use std::time::Duration;
 

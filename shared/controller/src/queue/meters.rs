@@ -21,45 +21,50 @@ struct Families {
     worked: HistogramVec,
 }
 
-static FAMILIES: LazyLock<Families> = LazyLock::new(|| {
-    let (controller, queue) = (&["controller"], &["name", "controller"]);
-    Families {
-        total: counter(
-            "controller_runtime_reconcile_total",
-            "Reconciles, by result.",
-            &["controller", "result"],
-        ),
-        errors: counter(
-            "controller_runtime_reconcile_errors_total",
-            "Reconciles that failed.",
-            controller,
-        ),
-        panics: counter(
-            "controller_runtime_reconcile_panics_total",
-            "Reconciles that panicked.",
-            controller,
-        ),
-        time: histogram(
-            "controller_runtime_reconcile_time_seconds",
-            "How long a reconcile takes.",
-            controller,
-        ),
-        active: gauge("controller_runtime_active_workers", "Reconciles under way.", controller),
-        limit: gauge(
-            "controller_runtime_max_concurrent_reconciles",
-            "The most reconciles at a time.",
-            controller,
-        ),
-        depth: gauge("workqueue_depth", "Keys that are waiting for a turn.", queue),
-        adds: counter("workqueue_adds_total", "Keys added.", queue),
-        retries: counter("workqueue_retries_total", "Keys added again after a backoff.", queue),
-        waited: histogram(
-            "workqueue_queue_duration_seconds",
-            "How long a key waits for its turn.",
-            queue,
-        ),
-        worked: histogram("workqueue_work_duration_seconds", "How long a key's turn takes.", queue),
-    }
+static FAMILIES: LazyLock<Families> = LazyLock::new(|| Families {
+    total: counter(
+        "controller_runtime_reconcile_total",
+        "Reconciles, by result.",
+        &["controller", "result"],
+    ),
+    errors: counter(
+        "controller_runtime_reconcile_errors_total",
+        "Reconciles that failed.",
+        &["controller"],
+    ),
+    panics: counter(
+        "controller_runtime_reconcile_panics_total",
+        "Reconciles that panicked.",
+        &["controller"],
+    ),
+    time: histogram(
+        "controller_runtime_reconcile_time_seconds",
+        "How long a reconcile takes.",
+        &["controller"],
+    ),
+    active: gauge("controller_runtime_active_workers", "Reconciles under way.", &["controller"]),
+    limit: gauge(
+        "controller_runtime_max_concurrent_reconciles",
+        "The most reconciles at a time.",
+        &["controller"],
+    ),
+    depth: gauge("workqueue_depth", "Keys that are waiting for a turn.", &["name", "controller"]),
+    adds: counter("workqueue_adds_total", "Keys added.", &["name", "controller"]),
+    retries: counter(
+        "workqueue_retries_total",
+        "Keys added again after a backoff.",
+        &["name", "controller"],
+    ),
+    waited: histogram(
+        "workqueue_queue_duration_seconds",
+        "How long a key waits for its turn.",
+        &["name", "controller"],
+    ),
+    worked: histogram(
+        "workqueue_work_duration_seconds",
+        "How long a key's turn takes.",
+        &["name", "controller"],
+    ),
 });
 
 pub(super) struct Meters {

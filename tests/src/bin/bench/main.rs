@@ -5,6 +5,7 @@ mod check;
 mod etcd;
 mod failover;
 mod frame;
+mod idle;
 mod ip_repair;
 mod lb_sync;
 mod node_ipam;
@@ -34,6 +35,7 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("ip-repair", |bench| ip_repair::run(bench).boxed_local()),
     ("ip-repair-builtin", |bench| ip_repair::run_builtin(bench).boxed_local()),
     ("lb-sync", |bench| lb_sync::run(bench).boxed_local()),
+    ("idle", |bench| idle::run(bench).boxed_local()),
 ];
 
 #[derive(Parser)]
