@@ -42,7 +42,9 @@ pub async fn play(stage: &mut Stage) {
     let sync = Service::spawn(arm.point(program).args(flags));
     show_table(&arm, "10.224.1.2").await;
     let columns = r#"'NAME:.metadata.name,NETWORK:.status.conditions[?(@.type=="NetworkUnavailable")].reason'"#;
-    stage.show(&format!("kubectl get node worker-2 -o custom-columns={columns}"), &[" RouteCreated"]).await;
+    stage
+        .show(&format!("kubectl get node worker-2 -o custom-columns={columns}"), &[" RouteCreated"])
+        .await;
 
     stage.say("worker-2 comes back with other addresses, and its routes follow.");
     report_addresses(stage, "worker-2", 22).await;

@@ -174,6 +174,11 @@ impl Program {
                 command.env_remove(name);
             }
         }
+        // For the lab's own programs, such as the demo.
+        command.envs(
+            env::vars_os()
+                .filter(|(name, _)| name == "CADASTRE_TOOLS" || name == "CADASTRE_BIN_DIR"),
+        );
         let inherited = env::var_os("PATH").unwrap_or_default();
         let path = [binary_dir(), tool_dir()].into_iter().chain(env::split_paths(&inherited));
         let path = env::join_paths(path.chain(["/usr/sbin".into(), "/sbin".into()]))

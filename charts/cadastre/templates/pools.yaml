@@ -1,6 +1,6 @@
 {{- /* They are kept, because deleting an IPAMPool takes its addresses back from every tenant. */}}
 {{- range $key, $kind := dict "nodeCIDRPools" "NodeCIDRPool" "loadBalancerPools" "LoadBalancerPool" "ipamPools" "IPAMPool" }}
-{{- range $name, $spec := get $.Values.pools $key }}
+{{- range $name, $spec := get $.Values.pools $key | default dict }}
 ---
 apiVersion: cadastre.dev/v1
 kind: {{ $kind }}

@@ -127,8 +127,11 @@ impl Installation {
         let Some(port) = port.filter(|_| in_pod) else { return Ok(address.clone()) };
         let mut forward = match self.api::<Pod>().portforward(pod, &[port]).await {
             Ok(forward) => forward,
-            Err(error) if is_forbidden(&error) => return Ok(address.clone()),
-            Err(error) => bail!("cannot forward a port to the Pod {pod}: {error}"),
+            // The user may not forward ports, or the leader is not a Pod.
+            Err(error) if is_forbidden(&error) || status_code(&error) == Some(404) => {
+                return Ok(address.clone());
+            }
+            Err(error) => bail!("cannot forward a port to the Pod {pod}: {}", describe(&error)),
         };
         let mut remote = forward.take_stream(port).context("the port was not forwarded")?;
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;

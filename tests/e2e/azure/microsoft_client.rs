@@ -21,6 +21,7 @@ async fn microsofts_python_client_understands_the_stand_in() {
     for instance in 0..2 {
         arm.put_vm(&Vm::uniform("pool", instance, &[&format!("10.0.1.{instance}")]));
     }
+    let token = token(&arm).await;
     arm.inject(Fault::throttle(1).on("GET"));
     arm.inject(Fault::failed_operation("InternalServerError").at("doomed"));
 
@@ -28,7 +29,7 @@ async fn microsofts_python_client_understands_the_stand_in() {
         .arg(workspace().join("tests/e2e/azure/microsoft_client.py"))
         .arg(arm.url())
         .arg(arm.authority_file())
-        .args([&token(&arm).await, SUBSCRIPTION, GROUP]);
+        .args([&token, SUBSCRIPTION, GROUP]);
     python.run().await.success();
     assert_eq!(Vec::from_iter(arm.next_hops().keys()), ["10.244.0.0/24", "10.244.1.0/24"]);
 }

@@ -109,15 +109,16 @@ impl Reader<'_> {
         if row.cell(columns.status).eq_ignore_ascii_case("container") {
             return Ok(Err(Skip::Container));
         }
+        if self.is_comment(row) {
+            return Ok(Err(Skip::NoNetwork));
+        }
         let mut ranges = Vec::new();
         for networks in &columns.networks {
-            let is_comment = networks.column == 0 && row.cell(0).starts_with('#');
-            ranges.extend(if is_comment { Vec::new() } else { self.ranges(row, networks)? });
+            ranges.extend(self.ranges(row, networks)?);
         }
         let Some(first) = ranges.first() else {
             let heading = self.header.cell(columns.networks.first().map(|it| it.column));
-            let stray = row.has_address() && !row.cell(0).starts_with('#');
-            ensure!(!stray, "it has an address, but none under {heading:?}");
+            ensure!(!row.has_address(), "it has an address, but none under {heading:?}");
             return Ok(Err(Skip::NoNetwork));
         };
         ensure!(
@@ -138,6 +139,13 @@ impl Reader<'_> {
         let pool = Pool { description, ..Pool::reserved(key, ranges) };
         pool.check()?;
         Ok(Ok(pool))
+    }
+
+    /// `#1` is a name or a row's number, unless it stands where a network should.
+    fn is_comment(&self, row: &Row) -> bool {
+        let Some(rest) = row.cell(0).strip_prefix('#') else { return false };
+        !rest.starts_with(|c: char| c.is_ascii_digit())
+            || self.columns.networks.iter().any(|it| it.column == 0)
     }
 
     fn ranges(&self, row: &Row, networks: &Networks) -> anyhow::Result<Vec<Range>> {

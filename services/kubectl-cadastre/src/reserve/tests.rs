@@ -38,7 +38,7 @@ fn a_file_as_spreadsheets_save_it_reads_like_a_clean_one() {
         CLEAN.replace("Name,Prefix,Description", " NAME ,\"CIDR block\",notes"),
         CLEAN.replace("Tromsø office", "\"Tromsø\noffice\"").replace("fd00::", "FD00:0::"),
         format!("{CLEAN}Branches,,\n# old,10.9.0.0/24,\n{CLEAN}"),
-        "\n,Description,Prefix,Name\n1,,fd00::/48,vpn\n2,Tromsø office,10.0.0.0/24,lan".into(),
+        "\n,Description,Prefix,Name\n#1,,fd00::/48,vpn\n#2,Tromsø office,10.0.0.0/24,lan".into(),
         "Name,Network,Mask,Note\nlan,10.0.0.0,255.255.255.0,Tromsø office\nvpn,fd00::,/48".into(),
         "Name,IPv4,IPv6 prefix,Note\nlan,10.0.0.0/24,-,Tromsø office\nvpn,,fd00::/48".into(),
     ] {
