@@ -9,20 +9,20 @@ pub async fn play(stage: &mut Stage) {
     stage.chapter("ClusterIPs stay protected");
     stage.say("An IPAddress object is all that keeps a ClusterIP from being given out twice.");
     stage
-        .show("kubectl create service clusterip shop --tcp=80 --clusterip=10.96.0.80", &["created"])
+        .show("kubectl create service clusterip cart --tcp=80 --clusterip=10.96.0.80", &["created"])
         .await;
     stage.controller("ip-repair", &[]).await;
-    stage.show(GET_IP_ADDRESS, &["shop"]).await;
+    stage.show(GET_IP_ADDRESS, &["cart"]).await;
 
     stage.say(
         "Delete it. Kubernetes can take three minutes to notice; ip-repair puts it back at once.",
     );
     stage.show("kubectl delete ipaddress 10.96.0.80 --wait=false", &["deleted"]).await;
-    stage.show(GET_IP_ADDRESS, &["shop", "cadastre.dev/repaired"]).await;
-    stage.show("kubectl events --for service/shop", &["ClusterIPNotAllocated"]).await;
+    stage.show(GET_IP_ADDRESS, &["cart", "cadastre.dev/repaired"]).await;
+    stage.show("kubectl events --for service/cart", &["ClusterIPNotAllocated"]).await;
 
     stage.say("Service ranges and ClusterIPs are in the ledger too.");
-    stage.show("kubectl cadastre whois 10.96.0.80", &["10.96.0.0/16", "default/shop"]).await;
+    stage.show("kubectl cadastre whois 10.96.0.80", &["10.96.0.0/16", "default/cart"]).await;
 
     stage.suggest("kubectl delete ipaddress 10.96.0.1 --wait=false && kubectl get ipaddresses");
 }

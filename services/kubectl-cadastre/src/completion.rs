@@ -32,7 +32,10 @@ impl Args {
         let Ok(shell) = self.shell.parse::<Shell>() else { return output::print(HELPER) };
         let mut script = Vec::new();
         clap_complete::generate(shell, &mut command, "kubectl-cadastre", &mut script);
-        output::write(&script)
+        // For bash, clap_complete spells a program with a hyphen in two ways, which then never match.
+        let script =
+            String::from_utf8(script)?.replace("kubectl__subcmd__cadastre", "kubectl__cadastre");
+        output::write(script.as_bytes())
     }
 }
 

@@ -27,7 +27,7 @@ async fn a_backup_restores_every_kind_of_record() {
         "rebind --cluster-name prod --uid u",
         "pools create p ::/64 --description Tromsø --reuse-delay 1.000000001s",
         "pools create p ::/64 10.0.0.1-10.0.0.9 --exclude 10.0.0.2 --replace",
-        "allocate gone --pool p",
+        "allocate gone --pool p --ipv4 1",
         "release gone",
         "allocate kept --pool p --ipv6 /80",
         // This leaves the block ::ffff:0:0/96, which users may not type.

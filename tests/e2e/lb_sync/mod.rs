@@ -23,6 +23,12 @@ struct Lab {
 impl Lab {
     async fn start(ovn: impl Future<Output = Ovn>) -> Self {
         let (cluster, allocator, ovn) = tokio::join!(Cluster::start(), Allocator::start(), ovn);
+        // The API server's own Service is left to another proxy, so that only the test's have VIPs.
+        let proxy = "service.kubernetes.io/service-proxy-name=other";
+        cadastre_tests::eventually_eq("the kubernetes Service", Some(0), async || {
+            cluster.kubectl(&["label", "service", "kubernetes", proxy]).await.code
+        })
+        .await;
         Self { cluster, allocator, ovn }
     }
 
@@ -47,6 +53,9 @@ impl Lab {
     async fn service(&self, name: &str, mut spec: Value) {
         if spec["ports"].is_null() {
             spec["ports"] = json!([{"port": 80}]);
+        }
+        if let Some(first) = spec["clusterIPs"].get(0).cloned() {
+            spec["clusterIP"] = first;
         }
         self.cluster.create(&ovn::service(name, spec)).await;
     }

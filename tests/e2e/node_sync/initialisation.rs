@@ -100,6 +100,9 @@ async fn addresses_follow_the_nic_into_the_ledger(azure: &Azure) {
 async fn a_node_stays_tainted_until_it_can_be_described(azure: &Azure) {
     let cluster = &azure.lab.cluster;
     let vm = |name| Vm::standalone(name, &["10.0.1.4"]);
+    // Before any list is under way, which might show only one of them.
+    azure.arm.put_vm(&Vm::flexible("flex", "twin", &["10.0.1.6"]));
+    azure.arm.put_vm(&vm("twin"));
     let unmanaged = json!({"metadata": {"labels": {"kubernetes.azure.com/managed": "false"}}});
     azure.join(&vm("unmanaged"), with(vm("unmanaged").node(), unmanaged)).await;
     azure
@@ -109,8 +112,7 @@ async fn a_node_stays_tainted_until_it_can_be_described(azure: &Azure) {
         )
         .await;
     azure.join(&vm("mistyped"), node_ip(&vm("mistyped"), "10.0.1.5")).await;
-    azure.arm.put_vm(&Vm::flexible("flex", "twin", &["10.0.1.6"]));
-    azure.join(&vm("twin"), vm("twin").node()).await;
+    cluster.create(&vm("twin").node()).await;
     cluster.create(&vm("late").node()).await;
     for (name, cause) in [("mistyped", "10.0.1.5"), ("twin", "2 VMs"), ("late", "no VM")] {
         wait_for_note(azure, name, cause).await;

@@ -98,7 +98,7 @@ async fn do_kubermatics_job(crds: Vec<String>) {
     // Clusters are seen in order, so all of the above have been once this one is served.
     fleet.tenant("g", "x").await;
     fleet.expect("g", "nets", "10.0.0.80/28").await;
-    fleet.pool("nets", json!({})).await;
+    fleet.pool("nets", json!({"nowhere": prefix("10.0.0.0/24", 28, &[])})).await;
     fleet.pool("more", json!({"x": prefix("10.1.0.0/24", 28, &[])})).await;
     fleet.expect("old", "nets", "").await;
     fleet.expect("old", "more", "10.1.0.16/28").await;

@@ -32,6 +32,8 @@ pub fn lifecycle(node: &Node, vm: VmState, grace: Duration) -> Plan {
         }
         VmState::NotAsked | VmState::Running | VmState::ShutDown => None,
         VmState::Missing(time) if time >= grace => Some(Step::Retire(id.clone())),
+        // A new VM is often missing from a list for a moment, which is no cause for alarm.
+        VmState::Missing(time) if time < grace / 4 => None,
         VmState::Missing(_) => {
             let note =
                 format!("the VM {id} is missing; if that lasts {grace:?}, this Node is deleted");

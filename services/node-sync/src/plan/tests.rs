@@ -144,6 +144,7 @@ fn a_node_is_retired_only_when_not_ready_and_its_vm_has_long_been_missing() {
         (false, &["gpu"], VmState::ShutDown, set(&["gpu", SHUTDOWN])),
         (false, &[SHUTDOWN], VmState::Running, Ok(vec![])),
         (true, &[SHUTDOWN, "gpu"], VmState::NotAsked, set(&["gpu"])),
+        (false, &[], VmState::Missing(Duration::ZERO), Ok(vec![])),
         (false, &[], VmState::Missing(GRACE / 2), Err(reason::NOT_FOUND)),
         (false, &[], VmState::Missing(GRACE), Ok(vec![Step::Retire(id())])),
         (true, &[], VmState::Missing(GRACE), Ok(vec![])),

@@ -2,7 +2,7 @@
 
 use async_trait::async_trait;
 use cadastre_crds::IPAMAllocation;
-use cadastre_tests::Cluster;
+use cadastre_tests::{Cluster, Program};
 use k8s_openapi::api::core::v1::Namespace;
 use kube::Api;
 use rand::{RngExt, rngs::StdRng};
@@ -48,6 +48,11 @@ async fn finish_deleting(cluster: &Cluster, name: &str) -> anyhow::Result<()> {
 impl Subject for PoolIpam {
     fn name(&self) -> &'static str {
         "pool-ipam"
+    }
+
+    /// Twice as long as any fault holds a request, and short enough for the run to settle.
+    fn program(&self) -> Program {
+        Program::binary(self.name()).arg("--write-grace=15s")
     }
 
     async fn churn(&self, cluster: &Cluster, random: &mut StdRng) -> anyhow::Result<()> {
