@@ -51,10 +51,10 @@ impl Ovn {
                 .await
                 .success();
             let listeners =
-                ["TCP6-LISTEN:8080,ipv6only=0,fork", "UDP6-RECVFROM:5353,ipv6only=0,fork"];
+                ["TCP6-LISTEN:8080,ipv6only=0,fork", "UDP6-LISTEN:5353,ipv6only=0,reuseaddr,fork"];
             processes.extend(listeners.map(|listener| {
-                let answer = format!("SYSTEM:read line; echo p{port}");
-                pod.enter(Program::tool("socat").args(["-t10", listener, &answer])).spawn()
+                let answer = format!("SYSTEM:while read line; do echo p{port}; done");
+                pod.enter(Program::tool("socat").args(["-T5", listener, &answer])).spawn()
             }));
             vsctl(&format!(
                 "add-port br-int v{port} -- set interface v{port} external_ids:iface-id=p{port}"
