@@ -19,14 +19,15 @@ clean_up() {
 }
 trap clean_up EXIT
 
-echo "== Building the image and packaging the chart"
+echo "== Building the image and the release"
 "$root/scripts/image.sh" "$binaries" "cadastre:$tag" >/dev/null
 echo 'int pause(void); int main(void) { pause(); }' | cc -static -x c -o "$inputs/pause" -
 tar --create --directory "$inputs" pause | docker import --change 'ENTRYPOINT ["/pause"]' - "cadastre-pause:$tag" >/dev/null
 docker save --output "$inputs/images.tar" "cadastre:$tag" "cadastre-pause:$tag"
-helm package "$root/charts/cadastre" --destination "$inputs" >/dev/null
+"$root/scripts/dist.sh" "$binaries" "$inputs" >/dev/null
+tar --extract --strip-components=1 --directory "$inputs" --file "$inputs"/cadastre-*-linux-*.tar.gz
 
 sudo=()
 ((EUID == 0)) || sudo=(sudo)
-"${sudo[@]}" env --ignore-environment PATH="$binaries:$PATH:/usr/sbin:/sbin" INPUTS="$inputs" TAG="$tag" \
+"${sudo[@]}" env --ignore-environment PATH="$inputs:$PATH:/usr/sbin:/sbin" INPUTS="$inputs" TAG="$tag" \
   setpriv --pdeathsig KILL unshare --mount --pid --net --ipc --uts --fork --kill-child --mount-proc "$here/story.sh"

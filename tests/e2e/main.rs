@@ -2,6 +2,8 @@
 
 // Clippy exempts only the test functions themselves, not their helpers.
 #![allow(clippy::unwrap_used)]
+// `Ok(ensure!(…))` is how a condition to wait for fits on one line.
+#![allow(clippy::unit_arg)]
 
 mod alerts;
 mod allocator;

@@ -352,6 +352,19 @@ async fn a_refused_node_keeps_its_claim_until_that_is_contested_and_stops_no_oth
 }
 
 #[tokio::test]
+async fn a_claim_that_can_no_longer_be_confirmed_is_given_up_for_another() {
+    let lab = Lab::start().await;
+    lab.create_held_node().await;
+    let ipam = lab.node_ipam(&[IPV4, ALONE]).await;
+    lab.wait_for_claims(&["held 10.244.0.0/24"]).await;
+    ipam.kill();
+    lab.patch("held", "test", json!({"metadata": {"labels": null}})).await;
+    ipam.restart_with(&["--space=other"]);
+    assert_eq!(lab.cluster.wait_for_pod_cidrs("held").await, ["10.244.0.0/24"]);
+    lab.cluster.wait_for_event("held", "CIDRWithdrawn").await;
+}
+
+#[tokio::test]
 async fn it_starts_and_reports_without_the_allocator_and_only_grants_wait() {
     let lab = Lab::start().await;
     lab.allocator.kill();

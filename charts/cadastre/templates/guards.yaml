@@ -6,13 +6,16 @@
 {{- fail "set clusterCIDRs to the cluster's pod range, as in --set 'clusterCIDRs={10.244.0.0/16}': nodeIpam and routeSync need it" }}
 {{- end }}
 
-{{- range $key := list "clusterCIDRs" "serviceCIDRs" }}
-{{- $cidrs := get $v $key }}
-{{- if and (eq (len $cidrs) 2) (eq (contains ":" (first $cidrs)) (contains ":" (last $cidrs))) }}
+{{- $lists := dict "clusterCIDRs" (get $v "clusterCIDRs") "serviceCIDRs" (get $v "serviceCIDRs") }}
+{{- range $at, $it := $v.reserved }}
+{{- $_ := set $lists (printf "reserved[%d]" $at) (concat $it.ranges ($it.exclusions | default list)) }}
+{{- end }}
+{{- range $key, $cidrs := $lists }}
+{{- if and (hasSuffix "CIDRs" $key) (eq (len $cidrs) 2) (eq (contains ":" (first $cidrs)) (contains ":" (last $cidrs))) }}
 {{- fail (printf "%s has two CIDRs of one family: give one CIDR, or one of each family (more pod space goes in pools.nodeCIDRPools)" $key) }}
 {{- end }}
 {{- range splitList "," (join "," $cidrs | nospace) | compact }}
-{{- if not (contains ":" .) }}
+{{- if regexMatch "^[0-9.]+/[0-9]{1,2}$" . }}
 {{- $address := 0 }}
 {{- range splitList "." (first (splitList "/" .)) }}{{ $address = add (mul $address 256) (atoi .) }}{{ end }}
 {{- $size := 1 }}

@@ -121,7 +121,7 @@ impl Gauges {
         let ledger = &books.ledger;
         self.leader.with_label_values(NO_LABELS).set(books.leading.into());
         self.revision.with_label_values(NO_LABELS).set(books.revision as i64);
-        self.claims.with_label_values(NO_LABELS).set(ledger.claims().len() as i64);
+        self.claims.with_label_values(NO_LABELS).set(ledger.claim_count() as i64);
         self.history.with_label_values(NO_LABELS).set(ledger.history_len() as i64);
 
         self.sessions.reset();

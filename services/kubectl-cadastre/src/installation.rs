@@ -52,10 +52,17 @@ impl Installation {
             Ok(Some(_)) => return Ok(Some(Self { cluster, namespace: first.into() })),
             Ok(None) if namespace.is_some() => return Ok(None),
             Ok(None) => {}
-            Err(error) if is_forbidden(&error) => bail!(
-                "you may not use Cadastre in the namespace {first}: {ASK}, or set \
+            Err(error) if is_forbidden(&error) => {
+                // Anyone may ask which APIs there are.
+                let ours = cluster.list_api_group_resources("cadastre.dev/v1").await;
+                if namespace.is_none() && ours.is_err_and(|it| status_code(&it) == Some(404)) {
+                    return Ok(None);
+                }
+                bail!(
+                    "you may not use Cadastre in the namespace {first}: {ASK}, or set \
                  --namespace if it is in another"
-            ),
+                )
+            }
             Err(error) => return Err(failed(error)),
         }
         let named = ListParams::default().fields(&format!("metadata.name={LEASE}"));

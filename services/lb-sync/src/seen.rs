@@ -41,6 +41,9 @@ pub struct Seen {
     pub networks: Mutex<Option<Arc<Networks>>>,
     /// The addresses that Services use without having them from us, and that no pool may hand out.
     pub unmanaged: Mutex<HashMap<Key, BTreeSet<IpAddr>>>,
+    /// Addresses that the ledger gave a Service while another uses them, each with who was given it.
+    /// The ledger would give the same again, so they are left out of the pools while that one waits.
+    pub shunned: Mutex<HashMap<IpAddr, Key>>,
 }
 
 fn read<T, V>(object: &Object<T>, values: impl Fn(&T) -> Vec<V>) -> Vec<V> {
@@ -78,6 +81,7 @@ impl Default for Seen {
             service_cidrs_by_block: BlockIndex::new(|it| read(it, ServiceCidr::blocks)),
             networks: Mutex::default(),
             unmanaged: Mutex::default(),
+            shunned: Mutex::default(),
         }
     }
 }

@@ -6,6 +6,7 @@ use cadastre_client::{Error as LedgerError, Held, Reason, Refusal};
 use cadastre_controller::{ApiError, Finding, Meta, Next, Object, WITHDRAWN};
 use cadastre_ledger::{Allocation, Block, Want};
 use futures::future::try_join_all;
+use kube::api::Patch;
 use serde_json::json;
 
 use crate::{
@@ -97,28 +98,40 @@ impl Controller {
     /// write is conditional on that read: [`Self::withdraw`] depends on both.
     async fn grant(&self, object: &Object<Node>, draws: Vec<Draw>) -> Result<Next, Error> {
         let (node, Ok(body)) = (&object.meta, &object.body) else { return Ok(Next::Done) };
+        self.pace.low_water().await;
         self.catch_up().await?;
-        let held = self.claim(node, draws).await?;
+        let has_claim = || self.term.ledger().claim(&self.term.claim_key(node, PURPOSE)).is_some();
+        let held = match self.claim(node, draws).await {
+            // What it has claimed ties it to a pool that can no longer serve it.
+            Err(LedgerError::Refused(_)) if has_claim() => return self.withdraw(node).await,
+            held => held?,
+        };
 
+        let slot = self.pace.slot().await;
         // The watches have moved on while the ledger was deciding.
         if let Some(pause) = self.seen.pause() {
             return Ok(Next::After(pause));
         }
         let uncontested =
             !held.contested && self.rivals(&node.key(), held.claim.blocks()).is_empty();
-        let Some(blocks) = publishable(&self.seen.catalog(), &node.name, &body.labels, &held.claim)
-            .filter(|_| uncontested)
+        let Some(blocks) =
+            publishable(&self.seen.catalog(), &node.name, &body.labels.unpack(), &held.claim)
+                .filter(|_| uncontested)
         else {
+            drop(slot);
             return self.withdraw(node).await;
         };
         let cidrs: Vec<String> = blocks.iter().map(Block::to_string).collect();
-        let patch = json!({
-            "metadata": {"annotations": {WITHDRAWN: null}},
+        // A strategic patch costs the API server less than a JSON merge patch.
+        let patch = Patch::Strategic(json!({
+            "metadata": {
+                "uid": node.uid, "resourceVersion": node.resource_version, "annotations": {WITHDRAWN: null},
+            },
             "spec": {"podCIDR": cidrs.first(), "podCIDRs": cidrs},
-        });
+        }));
         // Until the watch shows this write, another turn must not go by the store and repeat it.
         self.seen.doubted.lock().insert(node.key());
-        self.nodes.patch_version(node, patch).await?;
+        self.nodes.patch(&node.key(), None, &patch).await?;
         METRICS.grants.inc();
         tracing::info!(node = node.name, cidrs = cidrs.join(","), "granted pod CIDRs");
         Ok(Next::Done)
@@ -155,7 +168,9 @@ impl Controller {
     /// may still be on its way; but each is conditional on this version of the Node or an older one,
     /// so none can land once the Node has a newer.
     async fn withdraw(&self, node: &Meta) -> Result<Next, Error> {
+        let slot = self.pace.slot().await;
         self.nodes.fence(node).await?;
+        drop(slot);
         self.term.ledger().release(self.term.claim_key(node, PURPOSE), vec![]).await?;
         let note = "the blocks claimed for this Node are now in use, reserved or no longer on offer to it; it will get others";
         self.term.events().warn(&self.nodes.reference(node), reason::WITHDRAWN, note);

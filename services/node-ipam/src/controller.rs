@@ -15,13 +15,14 @@ use crate::{
     metrics::METRICS,
     node::{Node, ServiceCidr},
     observe::Seen,
+    pace::Pace,
     plan::{plan, reason},
 };
 
 /// The purpose of a Node's claim.
 pub const PURPOSE: &str = "pod-cidr";
-/// As many as kube-controller-manager has. It bounds the PATCHes in flight and the size of a batch.
-const WORKERS: usize = 30;
+/// It bounds the size of a batch. [`Pace`] bounds the calls to the API server.
+const WORKERS: usize = 300;
 
 /// What [`crate::observe`] and [`crate::apply`] work with.
 pub struct Controller {
@@ -31,6 +32,7 @@ pub struct Controller {
     pub service_cidrs: Resource<ServiceCidr>,
     pub pools: Resource<NodePool>,
     pub seen: Seen,
+    pub pace: Pace,
     pub declarations: Declarations,
     /// Keyed by name, so that Nodes that had the same name are dealt with together.
     pub queue: Queue<Key>,
@@ -47,6 +49,7 @@ pub async fn run(term: Term, settings: Settings) -> anyhow::Result<()> {
         service_cidrs: Resource::of::<networking::ServiceCIDR>(&term).optional(),
         pools: Resource::of::<NodeCIDRPool>(&term).optional(),
         seen: Seen::default(),
+        pace: Pace::default(),
         declarations: Declarations::default(),
         queue: Queue::new("node-ipam"),
         pool_queue: Queue::new("node-ipam-pool"),

@@ -11,6 +11,7 @@ mod flags;
 mod metrics;
 mod node;
 mod observe;
+mod pace;
 mod plan;
 mod pools;
 

@@ -214,6 +214,7 @@ impl Controller {
         };
         let doubted = self.seen.doubted.lock().contains(key);
         if doubted || !claims.iter().all(|claim| is_of(&node, claim)) {
+            let _slot = self.pace.slot().await;
             node = self.nodes.get(key).await?.map(Arc::new);
             self.seen.doubted.lock().remove(key);
         }

@@ -41,7 +41,7 @@ impl Controller {
         // No older than `pool`, so that grants have stopped if that is terminating.
         let catalog = self.refresh_catalog();
         let Some(source) = catalog.source(&name) else { return Ok(Next::Done) };
-        match protect(&self.pools, &pool).await {
+        match protect(&self.term, &self.pools, &pool).await {
             Ok(false) => {}
             written => return next_after(written),
         }

@@ -2,7 +2,7 @@
 
 use cadastre_controller::Object;
 use cadastre_crds::IPAMAllocationSpec;
-use cadastre_ledger::{AddressSet, Block, Range};
+use cadastre_ledger::{AddressSet, Block, Family, Range, limits};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use serde::Deserialize;
 
@@ -45,6 +45,16 @@ pub fn read_range(text: &str) -> Result<Range, String> {
     Range::from_kubernetes(text.trim()).map_err(|error| error.to_string())
 }
 
+/// From the lowest address to the highest, in each family.
+fn spans(addresses: &AddressSet) -> AddressSet {
+    let span = |family| {
+        let mut runs = addresses.ranges().iter().filter(|run| run.family() == family);
+        let lowest = runs.next()?;
+        Range::new(lowest.first(), runs.next_back().unwrap_or(lowest).last())
+    };
+    Family::ALL.into_iter().filter_map(span).collect()
+}
+
 #[derive(Deserialize)]
 struct Wire {
     metadata: WireMetadata,
@@ -68,12 +78,46 @@ impl From<Wire> for Slice {
     fn from(Wire { metadata, spec }: Wire) -> Self {
         let texts = spec.cidr.iter().map(|it| &it.0).chain(spec.addresses.iter().map(|it| &it.0));
         let read: Vec<_> = texts.map(|text| read_range(text)).collect();
+        let addresses: AddressSet = read.iter().flatten().copied().collect();
+        let (addresses, unreadable) = if spec.dc.is_empty() {
+            (AddressSet::default(), Some("it names no datacenter".into()))
+        } else if addresses.blocks().nth(limits::CLAIM_BLOCKS).is_some() {
+            // No claim can hold it, so all between its ends is kept out of use.
+            let most = limits::CLAIM_BLOCKS;
+            (spans(&addresses), Some(format!("it has more than {most} aligned blocks")))
+        } else {
+            (addresses, read.into_iter().find_map(Result::err))
+        };
         Self {
-            addresses: read.iter().flatten().copied().collect(),
-            unreadable: read.into_iter().find_map(Result::err),
+            addresses,
+            unreadable,
             owners: metadata.owner_references,
             tenant: metadata.annotations.tenant,
             spec,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn what_no_claim_could_hold_is_unreadable_and_fits_one() {
+        let runs: Vec<_> = (1..=30)
+            .map(|n| format!("fd00:{n:x}::1-fd00:{n:x}:ffff:ffff:ffff:ffff:ffff:fffe"))
+            .collect();
+        for (dc, held, why) in [
+            ("x", "[fd00:1::1-fd00:1e:ffff:ffff:ffff:ffff:ffff:fffe]", "more than 4096"),
+            ("", "[]", "no datacenter"),
+        ] {
+            let object =
+                json!({"metadata": {}, "spec": {"type": "range", "dc": dc, "addresses": runs}});
+            let slice: Slice = serde_json::from_value(object).unwrap();
+            assert_eq!(format!("{:?}", slice.addresses.ranges()), held);
+            assert!(slice.unreadable.unwrap().contains(why));
         }
     }
 }

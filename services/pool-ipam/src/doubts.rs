@@ -23,7 +23,8 @@ impl Doubts {
         Self { grace, inherited: Instant::now() + grace, until: Mutex::default() }
     }
 
-    /// The previous leader has no create on its way for `key`: the object exists, or had no claim.
+    /// The previous leader has no create on its way for `key`, which had no claim. That the object
+    /// exists would prove nothing: it may come from a retry, while the first try still hangs.
     pub fn settle(&self, key: &Key) {
         let now = Instant::now();
         if now < self.inherited {

@@ -123,7 +123,6 @@ impl Controller {
     pub fn allocation_changed(&self, change: Change<Slice>) {
         let (key, seen) = (change.key, &self.seen);
         seen.by_block.update(&change);
-        self.doubts.settle(key);
         seen.suspect.lock().remove(key);
         if change.new.is_some_and(|allocation| !self.is_recorded(allocation)) {
             seen.unrecorded.lock().insert(key.clone());

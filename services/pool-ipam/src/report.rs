@@ -166,7 +166,7 @@ impl Controller {
         }
         let pool = self.seen.pools.get(&Key::cluster(&name)).filter(|_| self.tends_pools());
         let Some(pool) = pool else { return Ok(Next::Done) };
-        match protect(&self.pools, &pool).await {
+        match protect(&self.term, &self.pools, &pool).await {
             Ok(false) => {}
             written => return next_after(written),
         }

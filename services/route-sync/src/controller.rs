@@ -8,7 +8,7 @@ use std::{
 
 use anyhow::Context;
 use cadastre_controller::{Change, Mode, Object, Resource, Store, Term};
-use cadastre_ledger::{AddressSet, Block};
+use cadastre_ledger::{AddressSet, Block, Range};
 use cadastre_runtime::jitter;
 use parking_lot::Mutex;
 use tokio::{
@@ -47,6 +47,9 @@ struct Controller<P> {
     /// Nodes whose routes may still be in the table, though the watch has seen them go.
     departures: Departures,
     ranges: watch::Receiver<AddressSet>,
+    /// The prefixes that this term has routed. A pool may go with its last Node, before that Node's
+    /// route has been removed.
+    routed: HashSet<Block>,
     wake: Arc<Wake>,
     reporter: Arc<Reporter>,
     trouble: Trouble,
@@ -84,6 +87,7 @@ pub async fn run(
         store,
         departures,
         ranges,
+        routed: HashSet::new(),
         wake,
         reporter,
         trouble: Trouble::default(),
@@ -135,6 +139,10 @@ impl<P: Provider> Controller<P> {
         let read = self.provider.read().await.inspect_err(|error| self.report_unread(error))?;
         let (table, mut plan) = self.plan(&read).await?;
         METRICS.record(&table, &plan);
+        let present: HashSet<_> = table.entries.iter().map(|entry| entry.prefix).collect();
+        self.routed.retain(|prefix| present.contains(prefix));
+        self.routed.extend(plan.in_sync.iter().map(|route| route.prefix));
+        self.routed.extend(plan.steps.iter().map(Step::prefix));
 
         if self.term.mode() == Mode::Observe {
             let steps = plan.steps.iter().map(Step::to_string);
@@ -175,14 +183,16 @@ impl<P: Provider> Controller<P> {
     async fn plan(&self, read: &P::Snapshot) -> anyhow::Result<(Table, Plan)> {
         self.wake.clear();
         let departures = self.departures.lock().clone();
+        let given_up: HashSet<_> = departures.iter().flat_map(|it| &it.blocks).copied().collect();
+        let left = given_up.intersection(&self.routed).copied().map(Range::from);
+        let ranges: AddressSet =
+            self.ranges.borrow().ranges().iter().copied().chain(left).collect();
         let plan_for = |nodes: &[&Object<Node>]| {
-            // A route that is called after an unmanaged Node was made by hand.
-            let managed =
-                nodes.iter().filter(|node| !node.body.as_ref().is_ok_and(|it| it.unmanaged));
-            let names = managed.map(|node| node.meta.name.as_str());
+            let names = nodes.iter().map(|node| node.meta.name.as_str());
             let departed = departures.iter().filter_map(|it| it.name.as_deref());
-            let table = self.provider.table(read, names.chain(departed));
-            let plan = plan(&self.settings.policy, &self.ranges.borrow(), nodes, &table);
+            let mut table = self.provider.table(read, names.chain(departed));
+            table.disown_hand_made(nodes);
+            let plan = plan(&self.settings.policy, &ranges, nodes, &table);
             (table, plan)
         };
         let evicted = |plan: &Plan| -> HashSet<_> {
@@ -190,7 +200,6 @@ impl<P: Provider> Controller<P> {
         };
         let seen = self.store.all();
         let mut planned = plan_for(&seen.iter().map(Arc::as_ref).collect::<Vec<_>>());
-        let given_up: HashSet<_> = departures.iter().flat_map(|it| &it.blocks).copied().collect();
         // An observer removes nothing, and would otherwise list at every pass.
         if self.term.mode() == Mode::Enforce && !evicted(&planned.1).is_subset(&given_up) {
             let live =
@@ -213,7 +222,7 @@ impl<P: Provider> Controller<P> {
             plan(&self.settings.policy, &self.ranges.borrow(), &nodes, &Table::default());
         for node in nodes {
             let Some(verdict) = plan.verdicts.get_mut(&node.meta.name) else { continue };
-            if self.reporter.is_routed(&node.meta.name) {
+            if self.reporter.is_routed(&node.meta) {
                 verdict.standing = Standing::Routed;
             } else if node.body.as_ref().is_ok_and(Node::is_marked_routed) {
                 verdict.standing = Standing::Unknown;

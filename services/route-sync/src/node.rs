@@ -9,6 +9,8 @@ use serde::Deserialize;
 pub const CONDITION: &str = "NetworkUnavailable";
 /// Its reason while it is False.
 pub const ROUTED: &str = "RouteCreated";
+/// Its reason while it is True.
+pub const UNROUTED: &str = "NoRouteCreated";
 
 /// A Node.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -38,6 +40,11 @@ impl Node {
     /// Whether we, or Kubernetes' route controller before us, last found it routed.
     pub fn is_marked_routed(&self) -> bool {
         self.condition.as_ref().is_some_and(|it| it.status == "False" && it.reason == ROUTED)
+    }
+
+    /// Whether it has been told that its routes cannot be made.
+    pub fn is_marked_unrouted(&self) -> bool {
+        self.condition.as_ref().is_some_and(|it| it.status == "True" && it.reason == UNROUTED)
     }
 
     /// Whether the two need the same routes.

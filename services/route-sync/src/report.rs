@@ -2,14 +2,14 @@
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
-use cadastre_controller::{Finding, Findings, Key, Mode, Next, Queue, Resource, Store, Term};
+use cadastre_controller::{Finding, Findings, Key, Meta, Mode, Next, Queue, Resource, Store, Term};
 use kube::api::Patch;
 use parking_lot::Mutex;
 use serde_json::json;
 use tokio::time::Instant;
 
 use crate::{
-    node::{CONDITION, Condition, Node, ROUTED},
+    node::{CONDITION, Condition, Node, ROUTED, UNROUTED},
     plan::{Standing, Verdict, reason},
 };
 
@@ -113,8 +113,10 @@ impl Reporter {
     }
 
     /// Whether the last verdict on a Node was that it is routed.
-    pub fn is_routed(&self, name: &str) -> bool {
-        self.reports.lock().get(name).is_some_and(|it| matches!(it.state, State::Routed { .. }))
+    pub fn is_routed(&self, node: &Meta) -> bool {
+        let reports = self.reports.lock();
+        let report = reports.get(&node.name).filter(|it| it.uid == node.uid);
+        report.is_some_and(|it| matches!(it.state, State::Routed { .. }))
     }
 
     async fn write_condition(self: Arc<Self>, key: Key) -> anyhow::Result<Next> {
@@ -131,7 +133,7 @@ impl Reporter {
                 return Ok(Next::After(from - Instant::now()));
             }
             State::Routed { .. } => ("False", ROUTED, "route-sync has routed the Node".into()),
-            State::Failed(why) => ("True", "NoRouteCreated", why),
+            State::Failed(why) => ("True", UNROUTED, why),
         };
         let wanted = Condition {
             r#type: CONDITION.into(),

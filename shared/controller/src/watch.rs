@@ -175,7 +175,10 @@ impl<T: Lean> Resource<T> {
                 break version;
             }
             let (objects, listed) = self.snapshot().await?.unzip();
-            store.replace(objects.unwrap_or_default(), on_change);
+            // A kind that is removed deletes its objects first, so a 404 proves nothing about any.
+            if objects.is_some() || store.keys().is_empty() {
+                store.replace(objects.unwrap_or_default(), on_change);
+            }
             *version = listed;
             if version.is_none() {
                 sleep(ABSENT_KIND_POLL).await;

@@ -1,6 +1,6 @@
 //! Claims and their owners.
 
-use std::{borrow::Borrow, cmp::Ordering, fmt, sync::Arc};
+use std::{cmp::Ordering, fmt, sync::Arc};
 
 use crate::{AddressSet, Block, Error, Name, Time, limits};
 
@@ -135,12 +135,6 @@ impl fmt::Display for Claim {
 /// A claim ordered by its key, so that an index costs a pointer and not a second key.
 #[derive(Clone, Debug)]
 pub(crate) struct ByKey(pub Arc<Claim>);
-
-impl Borrow<ClaimKey> for ByKey {
-    fn borrow(&self) -> &ClaimKey {
-        &self.0.key
-    }
-}
 
 impl Ord for ByKey {
     fn cmp(&self, other: &Self) -> Ordering {

@@ -1,13 +1,10 @@
 //! The state, and the one path by which it changes: writes, loads and followers all use `apply`.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-};
+use std::{collections::BTreeMap, sync::Arc};
 
 use crate::{
     Block, Change, Claim, Cluster, Ended, Mark, Name, Origin, Past, Record, Retention, Time, Tree,
-    claim::ByKey, history::History, space::Space,
+    claims::Claims, history::History, space::Space,
 };
 
 /// The register of who holds which address.
@@ -16,7 +13,7 @@ pub struct Ledger {
     pub(crate) origin: Origin,
     pub(crate) clusters: BTreeMap<Name, Name>,
     pub(crate) spaces: BTreeMap<Name, Space>,
-    pub(crate) claims: BTreeSet<ByKey>,
+    pub(crate) claims: Claims,
     pub(crate) history: History,
     pub(crate) retention: Retention,
     pub(crate) now: Time,
@@ -58,12 +55,19 @@ impl Ledger {
         std::mem::take(&mut self.journal)
     }
 
-    /// Every record. Applying them to a new ledger, in any order, gives this one.
+    /// How many [`Ledger::records`] there are.
+    pub fn record_count(&self) -> usize {
+        let pools: usize = self.spaces.values().map(|space| space.pools.len()).sum();
+        1 + self.clusters.len() + pools + self.claims.len() + self.history.entries().len()
+    }
+
+    /// Every record. Applying them to a new ledger, in any order, gives this one. Claims come by
+    /// address, which is the quickest.
     pub fn records(&self) -> impl Iterator<Item = Record> {
         std::iter::once(Record::Origin(self.origin.clone()))
             .chain(self.clusters().map(Record::Cluster))
             .chain(self.pools().cloned().map(Record::Pool))
-            .chain(self.claims.iter().map(|claim| Record::Claim(claim.0.clone())))
+            .chain(self.spaces.values().flat_map(Space::claims).cloned().map(Record::Claim))
             .chain(self.history.entries().cloned().map(Record::Past))
     }
 
@@ -106,7 +110,7 @@ impl Ledger {
             Record::Pool(pool) => self.edit_space(&pool.key.space, |it| it.add_pool(pool.clone())),
             Record::Claim(claim) => {
                 self.edit_space(&claim.space, |space| space.add_claim(claim));
-                self.claims.insert(ByKey(claim.clone()));
+                self.claims.insert(claim.clone());
             }
             Record::Past(past) => {
                 if let Some(claim) = self.history.insert(past, self.now) {
@@ -123,7 +127,7 @@ impl Ledger {
             Record::Cluster(cluster) => drop(self.clusters.remove(&cluster.name)),
             Record::Pool(pool) => self.edit_space(&pool.key.space, |it| it.remove_pool(&pool.key)),
             Record::Claim(claim) => {
-                if let Some(ByKey(old)) = self.claims.take(&claim.key) {
+                if let Some(old) = self.claims.take(&claim.key) {
                     self.edit_space(&old.space, |space| space.remove_claim(&old));
                 }
             }

@@ -7,6 +7,7 @@
 mod address;
 mod allocate;
 mod claim;
+mod claims;
 mod clusters;
 mod error;
 mod history;

@@ -2,7 +2,6 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    ops::Bound,
     sync::Arc,
 };
 
@@ -103,17 +102,22 @@ impl Ledger {
 
     /// One claim.
     pub fn claim(&self, key: &ClaimKey) -> Option<&Arc<Claim>> {
-        self.claims.get(key).map(|claim| &claim.0)
+        self.claims.get(key)
     }
 
     /// Every claim, in the order of their keys.
-    pub fn claims(&self) -> impl ExactSizeIterator<Item = &Arc<Claim>> {
-        self.claims.iter().map(|claim| &claim.0)
+    pub fn claims(&self) -> impl Iterator<Item = &Arc<Claim>> {
+        self.claims.iter()
+    }
+
+    /// How many claims there are.
+    pub fn claim_count(&self) -> usize {
+        self.claims.len()
     }
 
     /// The claims whose keys come after `key`, in order.
     pub fn claims_after(&self, key: &ClaimKey) -> impl Iterator<Item = &Arc<Claim>> + use<'_> {
-        self.claims.range::<ClaimKey, _>((Bound::Excluded(key), Bound::Unbounded)).map(|it| &it.0)
+        self.claims.after(key)
     }
 
     /// The pools of its own manager that a claim lies in; none if it is outside any pool.

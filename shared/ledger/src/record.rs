@@ -65,7 +65,7 @@ pub enum Record {
 }
 
 impl Record {
-    /// Bytes that are equal exactly when one record replaces the other. Stores keep them.
+    /// Bytes that are equal exactly when one record replaces the other.
     pub fn key(&self) -> Vec<u8> {
         // Names hold no control character, so a NUL separates them.
         let join = |parts: &[&str]| parts.join("\0").into_bytes();

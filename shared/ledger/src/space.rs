@@ -60,6 +60,12 @@ impl Space {
         self.pools.is_empty() && !crate::Family::ALL.into_iter().any(marked)
     }
 
+    /// Each claim once, by its lowest block.
+    pub fn claims(&self) -> impl Iterator<Item = &Arc<Claim>> {
+        let all = self.holders_from(Block::all(crate::Family::V4));
+        all.filter(|(block, claim)| claim.blocks().next() == Some(*block)).map(|(_, claim)| claim)
+    }
+
     /// The pools of the manager of `claim`.
     pub fn pools_of(&self, claim: &Claim) -> impl Iterator<Item = &Placed> {
         let from = PoolKey::new(claim.space.clone(), claim.key.manager.clone(), Name::default());

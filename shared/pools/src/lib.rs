@@ -4,7 +4,7 @@
 //! Watch the kind as `Resource<PoolObject<Spec>>`, and give each pool a turn on a queue of its own:
 //!
 //! ```text
-//! protect(&pools, &pool).await?           first: grant from a pool only once it `is_protected`
+//! protect(&term, &pools, &pool).await?    first: grant from a pool only once it `is_protected`
 //! publish(&pools, &pool, report).await?   whenever it or its holders have changed
 //! let_go(&pools, &pool).await?            once it is terminating and has no holder
 //! ```
@@ -82,10 +82,16 @@ pub async fn usage(term: &Term) -> anyhow::Result<Option<BTreeMap<PoolKey, Vec<U
 /// Adds the [`FINALIZER`] to a pool that lacks it and can still take one. Says whether it wrote, in
 /// which case the watch is about to show a newer pool.
 pub async fn protect<Spec: Lean>(
+    term: &Term,
     pools: &Resource<PoolObject<Spec>>,
     pool: &Object<PoolObject<Spec>>,
 ) -> Result<bool, ApiError> {
-    set_finalizer(pools, pool, true).await
+    set_finalizer(pools, pool, true).await.inspect_err(|error| {
+        if !error.is_conflict() && !error.is_not_found() {
+            let note = format!("it cannot get its finalizer, so all that it selects wait: {error}");
+            term.events().warn(&pools.reference(&pool.meta), "CannotProtect", &note);
+        }
+    })
 }
 
 /// Removes the [`FINALIZER`], if the pool has it. Says whether it wrote.

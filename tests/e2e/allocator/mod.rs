@@ -1,6 +1,7 @@
 //! The allocator, through its API.
 
 mod api;
+mod formats;
 mod recovery;
 mod replicas;
 mod security;

@@ -68,7 +68,7 @@ impl<S: Store> Books<S> {
 /// `wipe` removes the store behind its writer's back.
 async fn conform<S: Store>(store: impl Fn() -> S, wipe: impl AsyncFn()) {
     let mut books = Books::load(store(), Role::Writer).await.unwrap();
-    assert_eq!((books.revision, books.ledger.claims().len()), (0, 0));
+    assert_eq!((books.revision, books.ledger.claim_count()), (0, 0));
     for (commits, grants, releases) in
         [(1, 1, 0), (40, 2, 1), (3, 1500, 0), (30, 20, 5), (2, 0, 2000)]
     {
@@ -106,6 +106,19 @@ async fn the_embedded_store_conforms() {
     let dir = scratch_dir();
     let data = dir.path().join("data");
     conform(|| Embedded::new(&data), async || std::fs::remove_dir_all(&data).unwrap()).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_embedded_store_stays_small_under_churn() {
+    let dir = scratch_dir();
+    let mut books = Books::load(Embedded::new(dir.path()), Role::Writer).await.unwrap();
+    for _ in 0..150 {
+        books.churn(200, 200).await.unwrap();
+    }
+    // All that was written comes to some 20 MB.
+    let bytes = std::fs::metadata(dir.path().join("ledger.redb")).unwrap().len();
+    assert!(bytes < 6 << 20, "{bytes}");
+    books.reopen(Embedded::new(dir.path())).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -13,6 +13,8 @@ async fn bad_values_are_refused_with_their_cause() {
         (&["clusterCIDRs={010.244.0.0/16}"], "/clusterCIDRs/0"),
         (&["clusterCIDRs={10.244.3.1/16}"], "write 10.244.0.0/16"),
         (&["serviceCIDRs={10.0.0.0/16,10.1.0.0/16}"], "two CIDRs of one family"),
+        (&["reserved[0].name=a,reserved[0].ranges={10.20.0.1/16}"], "write 10.20.0.0/16"),
+        (&["reserved[0].name=a,reserved[0].ranges={10.020.0.0/16}"], "/reserved/0/ranges/0"),
         (&["nodeIpam.maskSizeIPv4=8"], "larger than 10.244.0.0/16"),
         (&["nodeIpam.mode=dry-run"], "/nodeIpam/mode"),
         (&["nodeIpam.replica=2"], "'replica' not allowed"),

@@ -157,6 +157,7 @@ async fn clusters_are_compared_and_what_cannot_be_seen_is_not_checked() {
     assert_eq!(unread(&report(as_reader(), 0).await), set(&hidden));
     let text = as_reader().run().await.success();
     assert!(text.contains("services could not be listed: RBAC forbids it"), "{text}");
+    assert!(!text.contains("ledger"), "{text}");
     assert!(text.ends_with("No findings in what could be checked.\n"), "{text}");
 
     east.kubectl(&["delete", "clusterrolebinding", "reader"]).await.success();

@@ -98,6 +98,23 @@ async fn load_balancers_get_keep_and_give_back_their_addresses() {
     lab.assert_at_rest(&sync).await;
 }
 
+#[tokio::test]
+async fn a_pool_skips_cluster_ips_and_serves_only_the_namespaces_that_it_selects() {
+    let lab = Lab::start(Ovn::start_northbound(&[])).await;
+    lab.cluster.install_crds().await;
+    lab.service("inner", json!({"clusterIP": "10.96.0.10"})).await;
+    let selector = json!({"matchLabels": {"public": "yes"}});
+    let spec = json!({"addresses": ["10.96.0.10-10.96.0.11"], "namespaceSelector": selector});
+    lab.pool("odd", spec).await;
+    let _sync = lab.lb_sync(&[]).await;
+    lab.wait_for_pool("odd", "Ready", Some("Serving")).await;
+    lab.balancer("outer", "", json!({})).await;
+    lab.wait_for_condition("outer", "NoMatchingPool").await;
+    lab.cluster.kubectl(&["label", "namespace", "default", "public=yes"]).await.success();
+    lab.wait_for_ingress("outer", &["10.96.0.11"]).await;
+    lab.wait_for_claim("outer", &["10.96.0.11"]).await;
+}
+
 async fn what_is_in_use_is_not_handed_out(lab: &Lab) -> Service {
     lab.balancer("adopted", "", json!({})).await;
     lab.set_ingress("adopted", "192.0.2.2").await;

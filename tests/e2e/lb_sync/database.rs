@@ -43,6 +43,9 @@ async fn vips_outlast_a_raft_leader_a_restore_and_a_refusal_and_tls_is_verified(
 async fn the_leader_is_followed(lab: &Lab) {
     let sync = lab.lb_sync(&[]).await;
     moves_to(lab, "10.16.0.2").await;
+    let stranger =
+        format!("--ovn-nb-addr={},cid:00000000-0000-0000-0000-000000000001", lab.ovn.address());
+    lab.spawn(&[&stranger, "--mode=observe"]).wait_for_log("another cluster").await;
     let first = lab.ovn.leader().await;
     first.kill();
     moves_to(lab, "10.16.0.3").await;

@@ -129,6 +129,18 @@ async fn story(crds: [String; 2]) {
     wait_for_annotation(&lab, "ovn-cluster").await;
     lab.assert_at_rest(&sync).await;
 
+    // A departed Service's mark, without its VIP, stands in the way at the start.
+    sync.kill();
+    let uid = lab
+        .cluster
+        .kubectl(&["get", "namespace", "kube-system", "-o", "jsonpath={.metadata.uid}"])
+        .await
+        .success();
+    let mark = format!(r#"external_ids:"cadastre-vip-10.96.0.10:80"="{uid}/default/gone""#);
+    lab.ovn.nbctl(&format!("lb-del named 10.96.0.10:80 -- set Load_Balancer named {mark}")).await;
+    sync.restart();
+    wait_for("named@pods").await;
+
     sync.restart_with(&["--layout=per-service"]);
     wait_for("cadastre/default/web/tcp@pods").await;
     lab.delete("web").await;

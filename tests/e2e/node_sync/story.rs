@@ -1,6 +1,10 @@
 //! A Node's whole life, through node-sync, node-ipam and route-sync together.
 
-use cadastre_tests::{Service, arm::Vm, eventually_eq};
+use cadastre_tests::{
+    Service,
+    arm::{Fault, Vm},
+    eventually_eq,
+};
 use jiff::Timestamp;
 use serde_json::json;
 
@@ -59,4 +63,13 @@ async fn a_node_is_initialised_served_and_routed_and_all_of_it_goes_with_its_vm(
         let whois = ["whois", address, "--at", &before];
         azure.wait_for_answer(&whois, &["was held by Node pool000001"]).await;
     }
+
+    // The pool goes with its last Node, before route-sync has had a chance to act.
+    azure.arm.inject(Fault::error(403, "AuthorizationFailed").at("routeTables").always());
+    cluster.delete_node("pool000002").await;
+    cluster.kubectl(&["delete", "nodecidrpool", "more"]).await.success();
+    let changes = async || routes.log().matches("the ranges to route have changed").count();
+    eventually_eq("route-sync to see the pool go", 2, changes).await;
+    azure.arm.heal();
+    azure.wait_for_routes(&[]).await;
 }

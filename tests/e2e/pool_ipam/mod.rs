@@ -39,7 +39,8 @@ impl Fleet {
     }
 
     async fn pool_ipam(&self, flags: &[&str]) -> Service {
-        let flags = [flags, &["--leader-elect=false", "--sweep-period=2s"]].concat();
+        let flags =
+            [flags, &["--leader-elect=false", "--sweep-period=2s", "--write-grace=2s"]].concat();
         let ipam = self.cluster.controller("pool-ipam", &self.allocator.url(), &flags);
         ipam.ready().await;
         ipam

@@ -115,4 +115,10 @@ async fn the_example_works_and_a_pool_in_use_is_not_deleted() {
     })
     .await;
     fleet.expect_no_leak().await;
+
+    let _collector = cluster.controller_manager(&["garbage-collector-controller"], &[]);
+    let delete = ["delete", "ipampool", "second", "--cascade=foreground", "--timeout=100s"];
+    cluster.kubectl(&delete).await.success();
+    assert_eq!(fleet.of("shop", "second").await, "");
+    fleet.expect_no_leak().await;
 }

@@ -133,6 +133,8 @@ async fn a_table_is_taken_over_and_all_else_in_it_survives() {
         route("sunk____10244101024", "10.244.101.0/24", "None"),
         route("other-cluster____102450024", "10.245.0.0/24", "10.0.9.9"),
         route("on-premises", "10.244.50.0/24", "10.0.9.9"),
+        route("on-premises____fd0024405064", "fd00:244:0:50::/64", "fd00::99"),
+        route("node-10", "10.244.0.0/17", "10.0.0.10"),
     ];
     foreign[1]["properties"]["fromTheFuture"] = json!({"weight": 7});
     arm.edit_table(|table| {

@@ -121,3 +121,46 @@ async fn a_refused_route_and_a_full_table_stop_only_the_nodes_concerned() {
     assert!(cluster.wait_for_event("surplus", FAILED).await.contains("more than 12 routes"));
     assert_eq!(arm.routes().len(), 12);
 }
+
+#[tokio::test]
+async fn a_new_leader_gets_past_a_bad_route_and_nothing_unread_is_taken_for_fact() {
+    let lab = Lab::start().await;
+    let Lab { cluster, arm } = &lab;
+    lab.join("reborn", 1).await;
+    let sync = lab.route_sync(json!({}), &[OFTEN]).await;
+    lab.wait_until_routed("reborn", 1).await;
+
+    // The process dies while ARM is failing its write, and leaves the bad route in the table.
+    arm.inject(Fault::failed_operation("RouteRejected").containing("10.244.6.0/24").always());
+    arm.set(|it| it.operation_time = Duration::from_secs(3));
+    let before = arm.puts().len();
+    lab.join("bad", 6).await;
+    eventually_eq("the PUT", true, async || arm.puts().len() > before).await;
+    sync.restart();
+    arm.set(|it| it.operation_time = Duration::from_millis(50));
+    lab.join("good", 7).await;
+    lab.wait_until_routed("good", 7).await;
+    wait_for_condition(cluster, "bad", UNROUTED).await;
+    arm.heal();
+    lab.wait_until_routed("bad", 6).await;
+
+    // A Node is replaced by its namesake while the table cannot be read.
+    arm.inject(Fault::error(403, "AuthorizationFailed").on("GET").always());
+    lab.join("witness", 8).await;
+    wait_for_condition(cluster, "witness", UNROUTED).await;
+    sync.pause();
+    cluster.delete_node("reborn").await;
+    lab.join("reborn", 9).await;
+    sync.resume();
+    wait_for_condition(cluster, "reborn", UNROUTED).await;
+    arm.heal();
+    lab.wait_until_routed("reborn", 9).await;
+
+    // Without a fresh list of Nodes, a route that nobody seems to want stays.
+    cluster.apiserver().kill();
+    arm.add_route("late____1024420024", "10.244.20.0/24", "10.0.0.20");
+    sync.wait_for_log("cannot list Nodes before removing routes").await;
+    assert_eq!(lab.hop("10.244.20.0/24"), "10.0.0.20");
+    cluster.restart_apiserver().await;
+    lab.wait_for_hop("10.244.20.0/24", "").await;
+}

@@ -5,7 +5,7 @@ mod read;
 
 use std::path::PathBuf;
 
-use anyhow::{Context, ensure};
+use anyhow::Context;
 use k8s_openapi::api::{core::v1::Service, discovery::v1::EndpointSlice};
 use serde_json::json;
 use tempfile::TempDir;
@@ -127,7 +127,7 @@ impl Ovn {
         self.program("ovsdb-tool").arg("create").arg(file).arg(schema(kind)).run().await.success();
         let server =
             self.server(name, &[&[format!("--remote=p{address}").as_str()], flags].concat());
-        let listening = async || Ok(ensure!(self.path(&format!("{name}.sock")).exists()));
+        let listening = async || Ok(std::fs::metadata(self.path(&format!("{name}.sock")))?);
         server.wait_until("to listen", listening).await;
         (server, address)
     }

@@ -93,7 +93,7 @@ pub async fn import(
     );
     let ((), header) = desk
         .write(1, move |books| {
-            let claims = books.ledger.claims().len();
+            let claims = books.ledger.claim_count();
             let pools = books.ledger.pools().filter(|pool| pool.key.manager != reserved::MANAGER).count();
             if claims + pools > 0 && !replace {
                 let message = format!("the ledger already has {claims} claims and {pools} pools, which only `replace` overwrites");

@@ -180,7 +180,7 @@ pub async fn status(desk: &Desk) -> Result<v1::GetStatusResponse, Refusal> {
             leading: books.leading,
             origin: Some(books.ledger.origin().into()),
             clusters: books.ledger.clusters().map(|cluster| (&cluster).into()).collect(),
-            claims: books.ledger.claims().len() as u64,
+            claims: books.ledger.claim_count() as u64,
             ..Default::default()
         })
     });

@@ -176,7 +176,7 @@ async fn load(desk: &Desk, store: &mut impl Store, role: Role) -> Result<Books, 
             .map_err(|it| StoreError::Unusable(it.to_string()))?;
         commit(store, &mut books).await?;
     }
-    let (claims, took) = (books.ledger.claims().len(), began.elapsed());
+    let (claims, took) = (books.ledger.claim_count(), began.elapsed());
     info!(?role, epoch = books.epoch, revision, claims, ?took, "loaded the ledger");
     Ok(books)
 }

@@ -1,4 +1,7 @@
-//! The embedded store: one redb file, with a row for each record.
+//! The embedded store: one redb file that holds a log of frames.
+//!
+//! A commit only appends, so its cost does not depend on the size of the ledger. A row for each record
+//! would rewrite a page for each, since keys are random.
 
 use std::{
     fs::{self, File, TryLockError},
@@ -8,20 +11,19 @@ use std::{
 };
 
 use cadastre_api::v1;
-use cadastre_ledger::{Change, Ledger, Record};
-use prost::Message;
-use redb::{Database, ReadableDatabase, ReadableTable, Table, TableDefinition};
+use cadastre_ledger::Ledger;
+use redb::{Database, ReadableDatabase, ReadableTable, TableDefinition};
 use tokio::task::block_in_place;
 
-use super::{Commit, FORMAT, Role, Store, StoreError, check_format, damaged};
+use super::{Commit, FORMAT, Role, Store, StoreError, check_format, damaged, frame};
 
 const META: TableDefinition<&str, u64> = TableDefinition::new("meta");
-const RECORDS: TableDefinition<&[u8], &[u8]> = TableDefinition::new("records");
+const LOG: TableDefinition<u64, &[u8]> = TableDefinition::new("log");
 
 /// Reads are served from the ledger, so this only has to hold the pages that writes pass through.
-const CACHE_BYTES: usize = 8 << 20;
-
-type Rows<'a> = Table<'a, &'static [u8], &'static [u8]>;
+const CACHE_BYTES: usize = 1 << 20;
+/// The log is started again when it has this many changes more than twice the ledger's records.
+const SLACK: usize = 2000;
 
 /// A ledger in a folder, for one process at a time.
 pub struct Embedded {
@@ -34,6 +36,9 @@ struct Open {
     database: Database,
     inode: u64,
     revision: u64,
+    /// How many rows the log has.
+    frames: u64,
+    changes: usize,
     _lock: File,
 }
 
@@ -70,7 +75,7 @@ impl Embedded {
         let transaction = database.begin_write()?;
         transaction.open_table(META)?.insert("format", FORMAT)?;
         transaction.open_table(META)?.insert("revision", 0)?;
-        transaction.open_table(RECORDS)?;
+        transaction.open_table(LOG)?;
         transaction.commit()?;
         database.close()?;
         fs::rename(&draft, &self.path)?;
@@ -95,11 +100,17 @@ impl Embedded {
         }
         let corrupt = |cause: &dyn ToString| redb::Error::Corrupted(cause.to_string());
         let revision = meta.get("revision")?.ok_or_else(|| corrupt(&"no revision"))?.value();
-        for row in transaction.open_table(RECORDS)?.iter()? {
-            let record = v1::Record::decode(row?.1.value()).map_err(|it| corrupt(&it))?;
-            ledger.apply(&Change::Put(record.try_into().map_err(|it| corrupt(&it))?));
+        let (mut frames, mut changes) = (0, 0);
+        for row in transaction.open_table(LOG)?.iter()? {
+            let (at, bytes) = row?;
+            if at.value() != frames {
+                return Err(corrupt(&format!("frame {frames} is missing")));
+            }
+            let frame = frame::decode(bytes.value()).map_err(|it| corrupt(&it))?;
+            frame.changes.iter().for_each(|change| ledger.apply(change));
+            (frames, changes) = (frames + 1, changes + frame.changes.len());
         }
-        Ok(Ok(Open { database, inode, revision, _lock: lock }))
+        Ok(Ok(Open { database, inode, revision, frames, changes, _lock: lock }))
     }
 
     /// The open file, if it is still the one in the folder: writes to an unlinked file succeed, and
@@ -109,12 +120,15 @@ impl Embedded {
         self.open.as_mut().filter(|open| Some(open.inode) == inode).ok_or(StoreError::Moved)
     }
 
+    /// Appends to the log, which is first emptied if this is to be `anew`.
     fn write(
         &mut self,
         revision: u64,
-        edit: impl FnOnce(&mut Rows) -> Result<(), redb::StorageError>,
+        anew: bool,
+        changes: impl Iterator<Item = v1::Change>,
     ) -> Result<(), StoreError> {
         let open = self.in_place()?;
+        let (mut frames, mut count) = if anew { (0, 0) } else { (open.frames, open.changes) };
         let transaction = open.database.begin_write().map_err(failed)?;
         {
             let mut meta = transaction.open_table(META).map_err(failed)?;
@@ -122,16 +136,20 @@ impl Embedded {
             if before.map(|it| it.value()) != Some(open.revision) {
                 return Err(StoreError::Moved);
             }
-            edit(&mut transaction.open_table(RECORDS).map_err(failed)?).map_err(failed)?;
+            if anew {
+                transaction.delete_table(LOG).map_err(failed)?;
+            }
+            let mut log = transaction.open_table(LOG).map_err(failed)?;
+            for frame in frame::encode(revision, changes.inspect(|_| count += 1)) {
+                log.insert(frames, &*frame).map_err(failed)?;
+                frames += 1;
+            }
         }
         transaction.commit().map_err(failed)?;
-        self.in_place()?.revision = revision;
+        let open = self.in_place()?;
+        (open.revision, open.frames, open.changes) = (revision, frames, count);
         Ok(())
     }
-}
-
-fn put(rows: &mut Rows, record: &Record) -> Result<(), redb::StorageError> {
-    rows.insert(&*record.key(), &*v1::Record::from(record).encode_to_vec()).map(drop)
 }
 
 impl Store for Embedded {
@@ -160,22 +178,16 @@ impl Store for Embedded {
         })
     }
 
-    async fn commit(&mut self, commit: &Commit, _: &Ledger) -> Result<(), StoreError> {
-        let edit = |rows: &mut Rows| {
-            commit.changes.iter().try_for_each(|change| match change {
-                Change::Put(record) => put(rows, record),
-                Change::Remove(record) => rows.remove(&*record.key()).map(drop),
-            })
-        };
-        block_in_place(|| self.write(commit.revision, edit))
+    async fn commit(&mut self, commit: &Commit, ledger: &Ledger) -> Result<(), StoreError> {
+        let logged = self.open.as_ref().map_or(0, |open| open.changes) + commit.changes.len();
+        if logged > 2 * ledger.record_count() + SLACK {
+            return self.replace(commit.revision, ledger).await;
+        }
+        block_in_place(|| self.write(commit.revision, false, commit.changes.iter().map(Into::into)))
     }
 
     async fn replace(&mut self, revision: u64, ledger: &Ledger) -> Result<(), StoreError> {
-        let edit = |rows: &mut Rows| {
-            rows.retain(|_, _| false)?;
-            ledger.records().try_for_each(|record| put(rows, &record))
-        };
-        block_in_place(|| self.write(revision, edit))
+        block_in_place(|| self.write(revision, true, frame::snapshot(ledger)))
     }
 
     async fn verify(&mut self) -> Result<(), StoreError> {

@@ -2,6 +2,7 @@
 //! that its writer saw, whoever believes that they lead.
 
 mod embedded;
+mod frame;
 mod kubernetes;
 
 use cadastre_ledger::{Change, Ledger};

@@ -11,7 +11,7 @@ const PREFIX: &[&str] =
     &["prefix", "cidr", "cidrblock", "subnet", "network", "subnetaddress", "networkaddress"];
 const RANGE: &[&str] =
     &["range", "iprange", "startaddress", "startip", "ipaddress", "address", "ip"];
-const LAST: &[&str] = &["endaddress", "endip"];
+const LAST: &[&str] = &["endaddress", "endip", "lastaddress", "lastip", "stopaddress", "stopip"];
 const MASK: &[&str] = &["mask", "netmask", "subnetmask", "prefixlength"];
 const NAME: &[&str] = &["name", "networkname", "subnetname"];
 const DESCRIPTION: &[&str] = &["description", "comment", "note"];
@@ -150,6 +150,12 @@ pub fn split(text: &str) -> anyhow::Result<(Row, Columns, Vec<Row>)> {
         )?;
     let repeated = header.cell(columns.repeated);
     ensure!(repeated.is_empty(), "row {} has two columns named {repeated:?}", header.number);
+    let starts = |it: &Networks| header.cell(it.column).to_lowercase().contains("start");
+    ensure!(
+        columns.last.or(columns.mask).is_some() || !columns.networks.iter().any(starts),
+        "row {} has a column of start addresses, but none named \"End address\"",
+        header.number
+    );
 
     let mut rows: Vec<Row> =
         rows(&text, delimiter).filter(|it| it.number > header.number).collect();

@@ -90,6 +90,8 @@ fn a_mistake_is_named_by_the_row_that_a_spreadsheet_shows() {
         ("network,mask\n10.0.0.0,255.0.255.0", "row 2: \"255.0.255.0\" is not a mask"),
         ("network,mask\n10.0.0.0/24,16", "row 2: 10.0.0.0/24 disagrees with the mask 16"),
         ("start address,end address\n10.0.0.1/24,", "row 2: it has no end address"),
+        ("Start IP,To\n10.0.0.1,10.0.0.9", "none named \"End address\""),
+        ("Start IP,Last IP\n10.0.0.1,", "row 2: it has no end address"),
         ("prefix\n010.0.0.0/24", "row 2: \"010.0.0.0/24\" has leading zeros"),
         ("prefix\n10.0.0.0/24,10.1.0.0/24", "row 2: it has more cells than the header"),
         ("name,prefix\n10.0.0.0/24,", "row 2: it has an address, but none under \"prefix\""),

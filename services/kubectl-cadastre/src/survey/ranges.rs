@@ -50,6 +50,8 @@ impl Network {
 pub struct Ranges {
     /// What kube-controller-manager knows as `--cluster-cidr`: one part a family, each with its mask.
     pub cluster_cidr: Option<Network>,
+    /// The same from kube-controller-manager's own flags, if those were seen. node-ipam's may differ.
+    pub manager_cidr: Option<Network>,
     pub node_pools: Vec<Network>,
     /// Why a pod CIDR outside all of these may still be in a range.
     pub pod_doubt: Option<&'static str>,
@@ -76,7 +78,21 @@ impl Ranges {
             .and_then(|settings| settings.get("allocate-node-cidrs"))
             .is_some_and(|value| value == "true");
 
+        let mode = runs(Program::NodeIpam).and_then(|settings| settings.get("mode"));
+        let grants = ours && mode.is_none_or(|mode| mode != "observe");
+
         let given = flags.cluster_cidr();
+        let manager = runs(Program::ControllerManager).filter(|_| given.is_none());
+        let manager_cidr = manager.and_then(|settings| {
+            let own = vec![("kube-controller-manager".into(), settings)];
+            let mut network = find(&own, "cluster-cidr")?;
+            for part in &mut network.parts {
+                let family = part.ranges[0].family();
+                part.mask =
+                    Some(configured_mask(family, flags, &own).unwrap_or(default_mask(family)));
+            }
+            Some(network)
+        });
         let pools_unknown = match snapshot.coverage(Kind::NodeCidrPool) {
             Coverage::NotInFiles => ours && given.is_none(),
             other => !other.is_complete(),
@@ -92,11 +108,12 @@ impl Ranges {
         let (services, service_doubt) = service_ranges(snapshot, flags, &sources);
         Self {
             cluster_cidr,
+            manager_cidr,
             node_pools: snapshot.pools(Kind::NodeCidrPool).map(Network::of_object).collect(),
             pod_doubt,
             services,
             service_doubt,
-            allocates: ours || theirs || snapshot.nodes().any(|(_, it)| !it.pod_cidrs.is_empty()),
+            allocates: grants || theirs || snapshot.nodes().any(|(_, it)| !it.pod_cidrs.is_empty()),
         }
     }
 
@@ -152,14 +169,22 @@ fn service_ranges(
     (all, doubt)
 }
 
-/// The size of a new Node's block: as configured, else as most Nodes have it, else the default.
-fn mask(family: Family, flags: &RangeFlags, sources: &Sources<'_>, snapshot: &Snapshot) -> u8 {
+fn configured_mask(family: Family, flags: &RangeFlags, sources: &Sources<'_>) -> Option<u8> {
     let own = format!("node-cidr-mask-size-{}", family.as_str().to_lowercase());
     let configured = || {
         sources.iter().find_map(|(_, settings)| {
             settings.get(&own).or(settings.get("node-cidr-mask-size"))?.parse().ok()
         })
     };
+    flags.mask(family).or_else(configured).filter(|mask| *mask <= family.width())
+}
+
+fn default_mask(family: Family) -> u8 {
+    if family == Family::V4 { 24 } else { 64 }
+}
+
+/// The size of a new Node's block: as configured, else as most Nodes have it, else the default.
+fn mask(family: Family, flags: &RangeFlags, sources: &Sources<'_>, snapshot: &Snapshot) -> u8 {
     let commonest = || {
         let mut counts = BTreeMap::new();
         let blocks = snapshot.nodes().flat_map(|(_, node)| &node.pod_cidrs);
@@ -168,6 +193,5 @@ fn mask(family: Family, flags: &RangeFlags, sources: &Sources<'_>, snapshot: &Sn
         }
         counts.into_iter().max_by_key(|(_, count)| *count).map(|(len, _)| len)
     };
-    let mask = flags.mask(family).or_else(configured).filter(|mask| *mask <= family.width());
-    mask.or_else(commonest).unwrap_or(if family == Family::V4 { 24 } else { 64 })
+    configured_mask(family, flags, sources).or_else(commonest).unwrap_or(default_mask(family))
 }

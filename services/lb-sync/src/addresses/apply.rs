@@ -157,6 +157,7 @@ impl Turn<'_> {
     async fn is_contested(&self, address: IpAddr, held: &Held) -> Result<bool, Error> {
         let Controller { term, seen, .. } = self.this;
         if seen.services_by_address.get(&address).iter().any(|other| other != self.key) {
+            seen.shunned.lock().insert(address, self.key.clone());
             return Ok(true);
         }
         if !held.contested {

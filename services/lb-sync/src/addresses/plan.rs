@@ -255,7 +255,8 @@ fn assignment(service: &Service, situation: &Situation) -> Option<Assignment> {
             };
             return unmet(keep, reason::NO_POOL, note);
         }
-        if !offers.iter().any(|offer| offer.ready && offer.families.contains(&family)) {
+        // A grant is for good, so it waits for a preferred pool that is only new.
+        if offers.iter().find(|it| it.families.contains(&family)).is_some_and(|it| !it.ready) {
             return None;
         }
         wants.push(want);

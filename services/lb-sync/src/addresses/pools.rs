@@ -66,10 +66,19 @@ impl Controller {
         ledger_pool(self.term.pool_key(&pool.meta.name), &pool.body.as_ref()?.spec)
     }
 
+    fn used_without_claim(&self) -> AddressSet {
+        let mut shunned = self.seen.shunned.lock();
+        shunned.retain(|address, asker| {
+            let users = self.seen.services_by_address.get(address);
+            users.iter().any(|user| user != asker) && self.waiting.lock().contains(asker)
+        });
+        let unmanaged = self.seen.unmanaged.lock();
+        unmanaged.values().flatten().chain(shunned.keys()).map(|it| Block::from(*it)).collect()
+    }
+
     /// External IPs may be shared, so they cannot be claims. They are exclusions instead.
     pub(super) fn ledger_pools(&self, objects: &[impl Borrow<Object<PoolBody>>]) -> Vec<Pool> {
-        let unmanaged: AddressSet =
-            self.seen.unmanaged.lock().values().flatten().map(|it| Block::from(*it)).collect();
+        let unmanaged = self.used_without_claim();
         let pools = objects.iter().flat_map(|object| self.parse_pool(object.borrow()));
         let excluding = |mut pool: Pool| {
             pool.exclusions.extend(pool.addresses().intersection(&unmanaged).ranges());
@@ -140,7 +149,7 @@ impl Controller {
         };
         let object = self.seen.pools.get(&key).filter(|_| self.term.mode() == Mode::Enforce);
         let Some(object) = object else { return Ok(Next::Done) };
-        match protect(&self.pools, &object).await {
+        match protect(&self.term, &self.pools, &object).await {
             Ok(false) => {}
             written => return next_after(written),
         }

@@ -68,6 +68,19 @@ fn steps(situation: &Situation) -> String {
 }
 
 #[test]
+fn a_preferred_pool_that_is_only_new_is_waited_for() {
+    let mut situation = situation(&service(&[], &[]), &ledger_with(&[]), &[Family::V4]);
+    situation.offers.push(Offer {
+        name: "new".into(),
+        ready: false,
+        ..situation.offers[0].clone()
+    });
+    assert_eq!(steps(&situation), "Keep [] + an IPv4 address");
+    situation.offers.reverse();
+    assert_eq!(steps(&situation), "Wait");
+}
+
+#[test]
 fn each_service_gets_the_steps_that_it_needs() {
     let dual = ("/spec/ipFamilies", json!(["IPv4", "IPv6"]));
     let prefer = ("/spec/ipFamilyPolicy", json!("PreferDualStack"));

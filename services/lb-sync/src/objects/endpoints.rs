@@ -6,7 +6,7 @@ use cadastre_controller::Key;
 use cadastre_ledger::Family;
 use serde::Deserialize;
 
-use super::{Port, address};
+use super::{Port, Protocol, address};
 
 #[derive(Debug, PartialEq, Deserialize)]
 #[serde(from = "WireSlice")]
@@ -14,6 +14,8 @@ pub struct Slice {
     pub service: Key,
     /// A port that the slice leaves open is 0.
     pub ports: Vec<Port>,
+    /// Numbers that are no port, which the API server does not check. Their ports are 0 too.
+    pub bad_ports: Vec<i64>,
     pub endpoints: Vec<Endpoint>,
 }
 
@@ -57,8 +59,16 @@ struct WireSlice {
     metadata: WireMetadata,
     address_type: String,
     // Kubernetes writes these two as null when they are empty.
-    ports: Option<Vec<Port>>,
+    ports: Option<Vec<WirePort>>,
     endpoints: Option<Vec<WireEndpoint>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct WirePort {
+    name: String,
+    protocol: Protocol,
+    port: i64,
 }
 
 #[derive(Default, Deserialize)]
@@ -114,9 +124,21 @@ impl From<WireSlice> for Slice {
                 }),
             }
         });
+        let ports = wire.ports.unwrap_or_default();
+        let port = |WirePort { name, protocol, port }| Port {
+            name,
+            protocol,
+            port: port.try_into().unwrap_or(0),
+            node_port: 0,
+        };
         Self {
             endpoints: endpoints.collect(),
-            ports: wire.ports.unwrap_or_default(),
+            bad_ports: ports
+                .iter()
+                .map(|it| it.port)
+                .filter(|it| u16::try_from(*it).is_err())
+                .collect(),
+            ports: ports.into_iter().map(port).collect(),
             service: Key::new(namespace, labels.service),
         }
     }

@@ -167,8 +167,13 @@ impl Catalogue {
     ) {
         for name in part.get("name").keys() {
             self.balancers.put(name.clone(), uuid.clone(), present);
+            concerns.sharers |= !part.get("external_ids").contains_key(tag::SERVICE);
         }
         for (key, value) in part.get("external_ids") {
+            // A mark keeps others from its VIP even while that is missing.
+            concerns
+                .addresses
+                .extend(key.strip_prefix(tag::VIP).and_then(parse_vip).map(|it| it.0));
             if let Some((owner, vip)) = self.holding(key, value) {
                 self.holdings.put(owner.clone(), (uuid.clone(), vip.map(String::from)), present);
                 concerns.services.push(owner);

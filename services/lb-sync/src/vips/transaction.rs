@@ -130,7 +130,9 @@ pub fn operations<'a>(edits: impl IntoIterator<Item = &'a Edit>) -> Vec<Value> {
         let (vips, marks) = puts.remove(&Target::New(name.clone())).unwrap_or_default();
         // The guard scans the table. A Service's own row needs none: the planner deletes a twin.
         if !marks.is_empty() {
-            operations.push(expect_none(BALANCERS, vec![json!(["name", "==", name])]));
+            let mut twin = vec![json!(["name", "==", name])];
+            twin.extend(form.tags.get(tag::CLUSTER).map(|uid| has_tag(tag::CLUSTER, uid)));
+            operations.push(expect_none(BALANCERS, twin));
         }
         let mut row = columns(form);
         (row["vips"], row["external_ids"]) = (map(vips), map(form.tags.iter().chain(&marks)));

@@ -18,7 +18,23 @@ pub struct Node {
     /// Who wrote them, if managedFields says.
     pub writer: Option<Name>,
     /// Kept only while it has no pod CIDRs: after that they decide nothing.
-    pub labels: Labels,
+    pub labels: PackedLabels,
+}
+
+/// Labels in one allocation. As a map they would be most of what a waiting Node costs.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct PackedLabels(Box<str>);
+
+impl PackedLabels {
+    /// Neither a key nor a value can hold `=` or `,`.
+    pub fn pack(labels: &Labels) -> Self {
+        Self(labels.iter().flat_map(|(key, value)| [key, "=", value, ","]).collect())
+    }
+
+    pub fn unpack(&self) -> Labels {
+        let pairs = self.0.split(',').filter_map(|pair| pair.split_once('='));
+        pairs.map(|(key, value)| (key.into(), value.into())).collect()
+    }
 }
 
 /// A ServiceCIDR.
@@ -99,7 +115,11 @@ impl TryFrom<WireNode> for Node {
             let spec = fields.fields_v1.spec;
             spec.pod_cidr.or(spec.pod_cidrs).map(|_| fields.manager.into())
         });
-        let labels = if blocks.is_empty() { wire.metadata.labels } else { Labels::new() };
+        let labels = if blocks.is_empty() {
+            PackedLabels::pack(&wire.metadata.labels)
+        } else {
+            PackedLabels::default()
+        };
         Ok(Self { blocks, odd_spellings, writer, labels })
     }
 }

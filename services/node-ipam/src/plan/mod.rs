@@ -83,13 +83,10 @@ pub fn plan(situation: &Situation) -> Plan {
     let mut findings = findings::findings(situation, node);
     match &node.body {
         Ok(body) if body.blocks.is_empty() && !node.meta.is_terminating() => {
-            let offers = situation.catalog.offers(&node.meta.name, &body.labels);
+            let labels = body.labels.unpack();
+            let offers = situation.catalog.offers(&node.meta.name, &labels);
             if offers.is_empty() {
-                findings.push(findings::unserved(
-                    &situation.catalog,
-                    &node.meta.name,
-                    &body.labels,
-                ));
+                findings.push(findings::unserved(&situation.catalog, &node.meta.name, &labels));
             }
             steps.extend(serve(situation, node, offers, claim));
         }

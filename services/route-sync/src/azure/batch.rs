@@ -73,6 +73,10 @@ impl Batcher {
             self.due = work.iter().filter(|it| self.held[*it].released).cloned().collect();
             self.due.sort_by_key(|change| self.held[change].blamed);
         }
+        if self.due.is_empty() {
+            // The round is over, and its refusals say nothing about the next.
+            self.strikes = 0;
+        }
         match self.suspects.len() {
             0 => self.due.clone(),
             count => self.suspects[..count.div_ceil(2)].to_vec(),
@@ -179,6 +183,23 @@ mod tests {
     fn a_table_that_takes_nothing_is_not_tried_route_by_route() {
         let (puts, left) = simulate(100, |_| true, |_| false);
         assert!(left.len() == 100 && at_once(&puts) <= 24, "{puts:?}");
+    }
+
+    #[test]
+    fn old_refusals_do_not_count_against_a_new_burst() {
+        let (mut batcher, mut now) = (Batcher::default(), Instant::now());
+        let work = ["old", "bad", "good"].map(String::from);
+        for _ in 1..STRIKES {
+            now += Duration::from_secs(3600);
+            let batch = batcher.choose(&work[..1], now);
+            batcher.refused(batch, None, "no", now);
+            assert!(batcher.choose(&work[..1], now).is_empty());
+        }
+        for expected in [&work[1..], &work[1..2]] {
+            assert_eq!(batcher.choose(&work, now), expected);
+            batcher.refused(expected.into(), None, "no", now);
+        }
+        assert_eq!(batcher.choose(&work, now), ["good"]);
     }
 
     #[test]

@@ -6,12 +6,17 @@ mod planner;
 #[cfg(test)]
 mod tests;
 
-use std::{collections::BTreeMap, fmt, net::IpAddr};
+use std::{
+    collections::{BTreeMap, HashSet},
+    fmt,
+    net::IpAddr,
+};
 
-use cadastre_controller::{Finding, Meta};
+use cadastre_controller::{Finding, Meta, Object};
 use cadastre_ledger::Block;
 
 pub use self::planner::plan;
+use crate::node::Node;
 
 /// The reasons of Events.
 pub mod reason {
@@ -128,6 +133,26 @@ impl Plan {
             && !matches!(verdict.standing, Standing::Failed(_))
         {
             verdict.standing = Standing::Failed(why.into());
+        }
+    }
+}
+
+impl Table {
+    /// Takes the mark off routes that are named after a Node, but that no route controller would write:
+    /// those of an unmanaged Node, and those that bear a bare name and cover a smaller pod CIDR.
+    pub fn disown_hand_made(&mut self, nodes: &[&Object<Node>]) {
+        let readable =
+            || nodes.iter().filter_map(|it| Some((&it.meta.name, it.body.as_ref().ok()?)));
+        let unmanaged: HashSet<_> = readable().filter(|it| it.1.unmanaged).map(|it| it.0).collect();
+        let blocks: HashSet<Block> = readable().flat_map(|it| &it.1.blocks).copied().collect();
+        for entry in &mut self.entries {
+            let Some(node) = &entry.node else { continue };
+            let covering = entry.label.eq_ignore_ascii_case(node)
+                && !blocks.contains(&entry.prefix)
+                && blocks.iter().any(|block| entry.prefix.contains(*block));
+            if covering || unmanaged.contains(node) {
+                (entry.marked, entry.node) = (false, None);
+            }
         }
     }
 }

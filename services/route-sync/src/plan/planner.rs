@@ -135,6 +135,10 @@ impl<'a> Planner<'a> {
         };
 
         if let Some(&right) = ours.iter().find(|it| forwards(it) && it.may_serve(name)) {
+            if !right.confirmed && node.is_marked_unrouted() {
+                // It may be what fails every write, so it is taken out and then tried by itself.
+                return Standing::Pending;
+            }
             self.kept.insert(right.at);
             if !right.confirmed {
                 self.plan.steps.push(Step::Replace(right.clone(), route));

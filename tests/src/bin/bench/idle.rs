@@ -95,7 +95,8 @@ pub async fn run(bench: &Bench) {
             ensure!(service.metric("workqueue_depth", &[]).await == 0.0, "{name} is at work");
         }
         let routed = arm.routes().len();
-        Ok(ensure!(routed == 2 * nodes, "there are {routed} routes"))
+        ensure!(routed == 2 * nodes, "there are {routed} routes");
+        Ok(())
     })
     .await;
     send_heartbeats(&cluster, nodes, period / 4).await;

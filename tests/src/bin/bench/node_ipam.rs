@@ -19,7 +19,7 @@ use crate::{
     nodes::{CLUSTER_CIDR, kubelet_node},
 };
 
-/// As many as both controllers have workers.
+/// As many as both controllers have.
 const PATCHES_IN_FLIGHT: usize = 30;
 const UNTHROTTLED: &[&str] = &["--kube-api-qps=5000", "--kube-api-burst=5000"];
 
@@ -74,7 +74,7 @@ async fn patch_all(cluster: &Cluster, nodes: usize) {
     let patch = async |at: usize| {
         let v4 = format!("{}/24", Ipv4Addr::from(0x0a80_0000 + ((at as u32) << 8)));
         let cidrs = [v4, format!("fd00:244:0:{at:x}::/64")];
-        let patch = Patch::Merge(json!({"spec": {"podCIDR": cidrs[0], "podCIDRs": cidrs}}));
+        let patch = Patch::Strategic(json!({"spec": {"podCIDR": cidrs[0], "podCIDRs": cidrs}}));
         api.patch_metadata(&format!("node-{at}"), &Default::default(), &patch)
             .await
             .expect("a PATCH");

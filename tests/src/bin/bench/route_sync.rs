@@ -3,8 +3,7 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::ensure;
-use cadastre_tests::{Allocator, Cluster, Service, arm::Arm, eventually};
+use cadastre_tests::{Allocator, Cluster, Service, arm::Arm, eventually_eq};
 use tokio::time::sleep;
 
 use crate::{
@@ -16,7 +15,7 @@ const LONE_NODES: usize = 5;
 
 /// When the first PUT that holds at least `routes` routes arrived.
 async fn written(arm: &Arm, routes: usize) -> Instant {
-    eventually("the routes", async || Ok(ensure!(arm.routes().len() >= routes))).await;
+    eventually_eq("the routes", true, async || arm.routes().len() >= routes).await;
     let holds_all =
         |body: &serde_json::Value| body["properties"]["routes"].get(routes - 1).is_some();
     arm.puts().into_iter().find(|put| holds_all(&put.body)).expect("a PUT").at

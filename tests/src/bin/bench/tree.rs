@@ -15,7 +15,8 @@ use crate::frame::{Bench, ratio, row, time};
 const ALLOCATIONS: usize = 50_000;
 
 pub fn allocation() -> Allocation {
-    let uid = format!("{:036x}", rand::random::<u128>());
+    let (a, b, c, d, e): (u32, u16, u16, u16, u64) = rand::random();
+    let uid = format!("{a:08x}-{b:04x}-{c:04x}-{d:04x}-{:012x}", e >> 16);
     Allocation {
         key: ClaimKey::new("bench", uid.as_str(), "address"),
         space: "default".into(),

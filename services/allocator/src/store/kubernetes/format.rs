@@ -5,11 +5,10 @@
 
 use std::io::{self, BufRead, Read, Write};
 
-use cadastre_api::{chunks, v1};
-use cadastre_ledger::Change;
+use cadastre_api::v1;
 use prost::Message;
 
-use crate::store::Commit;
+use crate::store::{Commit, frame};
 
 /// The one object that is ever updated.
 #[derive(Clone, PartialEq, Message)]
@@ -44,15 +43,6 @@ pub struct Blob {
     pub revision: u64,
 }
 
-/// Some of one revision's changes.
-#[derive(Message)]
-struct Frame {
-    #[prost(uint64, tag = "1")]
-    revision: u64,
-    #[prost(message, repeated, tag = "2")]
-    changes: Vec<v1::Change>,
-}
-
 impl Head {
     pub fn blobs(&self) -> impl Iterator<Item = &Blob> {
         self.snapshot.iter().chain(&self.segments)
@@ -66,8 +56,7 @@ pub fn write_log(
     changes: impl Iterator<Item = v1::Change>,
 ) -> io::Result<u64> {
     let mut written = 0;
-    for changes in chunks(changes) {
-        let frame = Frame { revision, changes }.encode_to_vec();
+    for frame in frame::encode(revision, changes) {
         log.write_all(&(frame.len() as u32).to_be_bytes())?;
         log.write_all(&frame)?;
         written += 4 + frame.len() as u64;
@@ -84,9 +73,7 @@ pub fn read_log(mut log: impl BufRead, mut visit: impl FnMut(Commit)) -> io::Res
         if log.by_ref().take(length).read_to_end(&mut bytes)? as u64 != length {
             return Err(io::ErrorKind::UnexpectedEof.into());
         }
-        let Frame { revision, changes } = Frame::decode(&*bytes)?;
-        let changes = changes.into_iter().map(Change::try_from).collect::<Result<_, _>>();
-        visit(Commit { revision, changes: changes.map_err(io::Error::other)? });
+        visit(frame::decode(&bytes)?);
     }
     Ok(())
 }

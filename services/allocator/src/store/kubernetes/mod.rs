@@ -11,8 +11,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use cadastre_api::v1;
-use cadastre_ledger::{Change, Ledger};
+use cadastre_ledger::Ledger;
 use flate2::{Compression, bufread::GzDecoder, write::GzEncoder};
 use futures::{StreamExt, stream::BoxStream};
 use k8s_openapi::api::core::v1::ConfigMap;
@@ -24,7 +23,7 @@ use self::{
     layout::Placement,
     objects::{Objects, Seen},
 };
-use super::{Commit, Role, Store, StoreError, damaged};
+use super::{Commit, Role, Store, StoreError, damaged, frame};
 
 /// How often a writer looks for parts that are left over or missing.
 const SWEEP_PERIOD: Duration = Duration::from_secs(60);
@@ -149,7 +148,7 @@ impl Kubernetes {
     }
 
     async fn snapshot(&mut self, head: Head, ledger: &Ledger) -> Result<(), StoreError> {
-        let records = ledger.records().map(|record| v1::Change::from(&Change::Put(record)));
+        let records = frame::snapshot(ledger);
         let snapshot =
             self.write_blob(head.revision, |log| write_log(log, head.revision, records)).await?;
         self.advance(Head { snapshot: Some(snapshot), segments: Vec::new(), ..head }).await

@@ -66,13 +66,15 @@ impl Entry<'_> {
 /// The addresses that an object carries.
 struct Carried<'a> {
     id: &'a Id,
+    /// What its claim goes by: its UID, or for an allocation, its datacenter.
+    key: &'a str,
     addresses: AddressSet,
     /// Whether the controller should have recorded them.
     expected: bool,
 }
 
 fn carried<'a, R: Copy + Into<Range>>(id: &'a Id, ranges: &[R], expected: bool) -> Carried<'a> {
-    Carried { id, addresses: ranges.iter().copied().collect(), expected }
+    Carried { id, key: &id.uid, addresses: ranges.iter().copied().collect(), expected }
 }
 
 pub fn check(audit: &mut Audit<'_>, entry: Result<Option<Entry<'_>>, String>) {
@@ -97,8 +99,10 @@ pub fn check(audit: &mut Audit<'_>, entry: Result<Option<Entry<'_>>, String>) {
     let theirs = snapshot.objects(Kind::IpamAllocation).is_empty()
         && !snapshot.objects(Kind::KubermaticAllocation).is_empty();
     let kind = if theirs { Kind::KubermaticAllocation } else { Kind::IpamAllocation };
-    let allocations =
-        snapshot.allocations().map(|(id, it)| carried(id, &it.ranges, kind == id.kind));
+    let allocations = snapshot.allocations().map(|(id, it)| Carried {
+        key: &it.datacenter,
+        ..carried(id, &it.ranges, kind == id.kind)
+    });
     compare(audit, &entry, "pool-ipam", kind, allocations.collect());
     conflicts(audit, &entry);
     audit.summary.ledger_name = Some(entry.cluster);
@@ -115,18 +119,20 @@ fn compare(
     if !entry.knows(&manager) {
         return;
     }
-    // An allocation is claimed in its tenant's name, so those are matched by address alone.
-    let by_owner = service != "pool-ipam";
-    let key = |uid| if by_owner { uid } else { "" };
+    // An allocation is claimed in its tenant's name, so those are matched by space and address.
+    let key: fn(&Claim) -> &str = match service {
+        "pool-ipam" => |claim| &claim.space,
+        _ => |claim| &claim.key.uid,
+    };
     let claims = entry.claims(&manager);
-    let claimed = gather(claims.iter().map(|it| (key(it.key.uid.as_str()), it.addresses())));
-    let in_use = gather(objects.iter().map(|it| (key(it.id.uid.as_str()), it.addresses.clone())));
+    let claimed = gather(claims.iter().map(|it| (key(it), it.addresses())));
+    let in_use = gather(objects.iter().map(|it| (it.key, it.addresses.clone())));
     let beyond = |addresses: &AddressSet, others: Option<&AddressSet>| {
         addresses.without(others.unwrap_or(&AddressSet::default())).ranges().to_vec()
     };
 
-    for Carried { id, addresses, .. } in objects.iter().filter(|it| it.expected) {
-        let missing = beyond(addresses, claimed.get(key(id.uid.as_str())));
+    for Carried { id, key, addresses, .. } in objects.iter().filter(|it| it.expected) {
+        let missing = beyond(addresses, claimed.get(key));
         if !missing.is_empty() {
             let listed = some(missing.iter().copied().map(plain));
             let message = format!("{id} has {listed}, which {manager} has not claimed for it");
@@ -135,7 +141,7 @@ fn compare(
     }
     let mut unseen = 0;
     for claim in claims {
-        let stale = beyond(&claim.addresses(), in_use.get(key(claim.key.uid.as_str())));
+        let stale = beyond(&claim.addresses(), in_use.get(key(claim)));
         let seen = match kind {
             Kind::Service => snapshot.has_services_of(&claim.owner.namespace),
             kind => snapshot.coverage(kind).is_complete(),

@@ -1,5 +1,7 @@
 //! Nodes' pod CIDRs.
 
+use std::collections::HashSet;
+
 use cadastre_ledger::{AddressSet, Block, Range};
 
 use super::{Audit, NO_ADDRESS, Reason, overlapping, shared, some};
@@ -46,9 +48,19 @@ fn missing(audit: &mut Audit<'_>) {
     let wanted: Vec<Block> = audit.ranges.cluster_cidr.iter().flat_map(Network::blocks).collect();
     // A Node that a pool serves has that pool's families.
     let pooled: AddressSet = audit.ranges.node_pools.iter().flat_map(Network::ranges).collect();
+    // Where Pods get addresses without a pod CIDR, the network plugin keeps its own ranges.
+    let networked = snapshot.pods().filter(|(_, pod)| !pod.addresses.is_empty());
+    let networked: HashSet<_> = networked.map(|(_, pod)| &pod.node).collect();
     for (id, node) in snapshot.nodes().filter(|(_, node)| !node.terminating) {
         let Some(&first) = node.pod_cidrs.first() else {
-            audit.find(Reason::PodCIDRMissing, NO_ADDRESS, [id], format!("{id} has no pod CIDR"));
+            if !networked.contains(&id.name) {
+                audit.find(
+                    Reason::PodCIDRMissing,
+                    NO_ADDRESS,
+                    [id],
+                    format!("{id} has no pod CIDR"),
+                );
+            }
             continue;
         };
         let lacks = |range: &&Block| node.pod_cidrs.iter().all(|it| it.family() != range.family());

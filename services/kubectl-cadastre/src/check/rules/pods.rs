@@ -22,23 +22,30 @@ pub fn check(audit: &mut Audit<'_>) {
 }
 
 /// Many network plugins ignore the Nodes' ranges, and then a Pod is inside its Node's only by chance.
-/// So the ranges count as in use if at least half of the Pods keep to them.
+/// So the ranges count as in use if at least half of the Pods, and of the Nodes, keep to them.
 fn outside_their_nodes(audit: &mut Audit<'_>, family: Family) {
     let snapshot = audit.snapshot;
     let ranges: HashMap<_, _> = super::nodes::blocks(snapshot)
         .filter(|(block, _)| block.family() == family)
         .map(|(block, id)| (&id.name, (block, id)))
         .collect();
-    let (mut inside, mut outside) = (0, Vec::new());
+    let (mut inside, mut outside, mut keeps) = (0, Vec::new(), HashMap::new());
     for (id, pod) in snapshot.pods().filter(|(_, pod)| pod.vpc.is_none()) {
         let address = pod.addresses.iter().find(|address| address.family() == family);
         match (address, ranges.get(&pod.node)) {
-            (Some(&address), Some((range, _))) if range.contains(address) => inside += 1,
-            (Some(&address), Some(node)) => outside.push((id, address, node)),
+            (Some(&address), Some((range, _))) if range.contains(address) => {
+                inside += 1;
+                keeps.insert(&pod.node, true);
+            }
+            (Some(&address), Some(node)) => {
+                keeps.entry(&pod.node).or_insert(false);
+                outside.push((id, address, node));
+            }
             _ => {}
         }
     }
-    if outside.len() > inside {
+    let astray = keeps.values().filter(|keeps| !**keeps).count();
+    if outside.len() > inside || 2 * astray > keeps.len() {
         let message = format!(
             "{} of {} Pods have an {family} address outside their Node's range, \
              so the network plugin seems to keep its own ranges",

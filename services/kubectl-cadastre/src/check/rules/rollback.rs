@@ -11,7 +11,8 @@ const IPV6_BITS: u8 = 16;
 
 pub fn judge(audit: &Audit<'_>) -> Rollback {
     let unknown = |why: &str| Rollback { verdict: Verdict::Unknown, reasons: vec![why.into()] };
-    let Some(network) = &audit.ranges.cluster_cidr else {
+    let ranges = &audit.ranges;
+    let Some(network) = ranges.manager_cidr.as_ref().or(ranges.cluster_cidr.as_ref()) else {
         return unknown("the cluster's pod range is not known; pass --cluster-cidr");
     };
     let masks = network.parts.iter().filter_map(|part| part.mask);

@@ -45,6 +45,11 @@ fn ip_address(ip: &str, service: &str) -> Value {
     with(record, "metadata labels ipaddress.kubernetes.io/managed-by", "ipallocator.k8s.io")
 }
 
+fn running(program: &str, flag: &str) -> Value {
+    let container = json!({"name": program, "command": [program, flag]});
+    object("v1", "Pod", &format!("kube-system/{program}"), json!({"containers": [container]}))
+}
+
 #[test]
 fn pod_cidrs_are_compared_by_meaning() {
     let a = node("a", &["10.244.1.0/24"]);
@@ -63,7 +68,10 @@ fn a_pod_cidr_is_missing_only_where_they_are_handed_out() {
     cannot_tell(PODS, std::slice::from_ref(&waiting), "no Node has a pod CIDR");
     finds(PODS, &[served.clone(), waiting.clone()], &["PodCIDRMissing b"]);
     finds(PODS, &[served.clone(), with(waiting, "metadata deletionTimestamp", "now")], &[]);
+    finds(PODS, &[served.clone(), node("b", &[]), pod("d/p", "b", "192.168.3.4")], &[]);
     finds(&format!("{PODS},fd00::/56"), &[served], &["PodCIDRFamilyMissing a"]);
+    finds(PODS, &[node("b", &[]), running("node-ipam", "--mode=enforce")], &["PodCIDRMissing b"]);
+    finds(PODS, &[node("b", &[]), running("node-ipam", "--mode=observe")], &[]);
 }
 
 #[test]
@@ -99,6 +107,12 @@ fn pods_are_held_to_their_nodes_range_only_if_most_keep_to_it() {
     finds(PODS, &objects, &["PodIPOutsideNode b n"]);
     objects.push(pod("d/d", "n", "10.244.7.6"));
     cannot_tell(PODS, &objects, "2 of 3 Pods");
+
+    // The busiest Node has its own range by chance, and the other two have each other's.
+    let nodes = [0, 1, 2].map(|n| node(&format!("n{n}"), &[&format!("10.244.{n}.0/24")]));
+    let pods = [(0, "0.2"), (0, "0.3"), (0, "0.4"), (1, "2.2"), (2, "1.2")]
+        .map(|(n, ip)| pod(&format!("d/{ip}"), &format!("n{n}"), &format!("10.244.{ip}")));
+    cannot_tell(PODS, &[&nodes[..], &pods].concat(), "its own ranges");
 }
 
 #[test]
@@ -182,6 +196,24 @@ fn allocations_overlap_only_within_a_datacenter() {
 }
 
 #[test]
+fn a_claim_in_one_datacenter_does_not_stand_for_another() {
+    use cadastre_ledger::{Adoption, ClaimKey, Cluster, Ledger, Owner};
+    let allocations = ["oslo", "rome"].map(|dc| {
+        let spec = json!({"dc": dc, "cidr": "192.168.0.0/28"});
+        object("cadastre.dev/v1", "IPAMAllocation", &format!("{dc}/lb"), spec)
+    });
+    let mut ledger = Ledger::default();
+    ledger.pin(Cluster { name: "prod".into(), uid: "uid".into() }).unwrap();
+    let key = ClaimKey::new("prod/pool-ipam", "namespace/oslo", "lb");
+    let blocks = vec!["192.168.0.0/28".parse().unwrap()];
+    ledger.adopt(&Adoption { key, space: "oslo".into(), owner: Owner::default(), blocks }).unwrap();
+    let (snapshot, flags) = (snapshot(&allocations), Line::parse_from(["check"]).flags);
+    let found = audit(&snapshot, &flags, Books::Read(&ledger, Some("prod"))).findings;
+    let found: Vec<_> = found.iter().map(|it| (it.reason, &*it.objects[0].namespace)).collect();
+    assert_eq!(found, [(Reason::LedgerClaimMissing, "rome")]);
+}
+
+#[test]
 fn networks_overlap_whether_they_are_declared_or_only_seen() {
     let (a, services) = (node("a", &["10.244.0.0/24"]), service_cidr("extra", "10.244.0.0/26"));
     finds("--network=vpn=10.244.0.128/25", std::slice::from_ref(&a), &["NetworkOverlap a"]);
@@ -208,6 +240,11 @@ fn headroom_counts_whole_blocks_of_the_scarcer_family() {
 fn rollback_is_unsafe_where_the_old_allocator_would_exit_or_duplicate() {
     let (v4, v6) = ("10.244.0.0/24", "fd00::/64");
     let halves = [node("a", &["10.244.0.0/25"]), node("b", &["10.244.0.128/25"])];
+    let widened = [
+        running("node-ipam", "--cluster-cidr=10.244.0.0/15"),
+        running("kube-controller-manager", PODS),
+        node("a", &["10.245.0.0/24"]),
+    ];
     for (flags, objects, verdict) in [
         (PODS, &[node("a", &[v4])][..], Verdict::Safe),
         ("", &[node("a", &[v4])], Verdict::Unknown),
@@ -216,6 +253,7 @@ fn rollback_is_unsafe_where_the_old_allocator_would_exit_or_duplicate() {
         ("--cluster-cidr=10.244.0.0/16,fd00::/48", &[node("a", &[v4, v6])], Verdict::Safe),
         ("--cluster-cidr=fd00::/48,10.244.0.0/16", &[node("a", &[v4, v6])], Verdict::Unsafe),
         ("--cluster-cidr=fd00::/47", &[node("a", &[v6])], Verdict::Unsafe),
+        ("", &widened, Verdict::Unsafe),
         (PODS, &halves, Verdict::Safe),
         ("--cluster-cidr=10.244.0.0/16 --node-cidr-mask-size=24", &halves, Verdict::Unsafe),
         (PODS, &[node("a", &[v4]), service_cidr("late", "10.244.9.0/24")], Verdict::Unsafe),

@@ -55,6 +55,9 @@ impl<'a> Backends<'a> {
             );
             plan.report(reason::BACKEND, note);
         }
+        for port in slices(situation).flat_map(|slice| &slice.bad_ports).take(NAMED) {
+            plan.report(reason::BACKEND, format!("left out, as not a port number: {port}"));
+        }
 
         // While the VPC that it is in has a ready Pod, a Service stays there.
         let annotated = service.metadata.annotations.vpc.trim();

@@ -12,8 +12,11 @@ use crate::vips::{
 };
 
 /// The shared row that a name means. If kube-ovn has made one beside ours, it is kube-ovn's.
+/// Another cluster's row of that name is neither.
 pub fn shared_row<'a>(name: &str, ovn: Northbound<'a>) -> Option<(&'a Uuid, &'a Row)> {
-    ovn.named(name).into_iter().min_by_key(|(_, row)| ovn.is_ours(row))
+    let mut rows = ovn.named(name);
+    rows.retain(|(_, row)| ovn.is_ours(row) || !row.get("external_ids").contains_key(tag::CLUSTER));
+    rows.into_iter().min_by_key(|(_, row)| ovn.is_ours(row))
 }
 
 fn has_form(row: &Row, form: &Form) -> bool {

@@ -133,14 +133,17 @@ impl Plan {
             let admitted = contest.for_address(address, role, self);
             for port in &service.spec.ports {
                 let vip = SocketAddr::new(address, port.port);
+                let findings = self.findings.len();
                 let verdict = match admitted {
                     Verdict::Serve => contest.for_vip(vip, port.protocol, role, self),
                     other => other,
                 };
                 let members = backends.of(Family::of(address), port);
-                // A shared row cannot refuse connections for one VIP alone.
+                // A shared row cannot refuse connections for one VIP alone, so an empty one goes. But
+                // one that is contested stays, as it is all that shows who the incumbent is.
+                let contested = self.findings.len() > findings;
                 if verdict == Verdict::Withhold
-                    || members.is_empty() && settings.layout == Layout::VpcShared
+                    || members.is_empty() && settings.layout == Layout::VpcShared && !contested
                 {
                     continue;
                 }

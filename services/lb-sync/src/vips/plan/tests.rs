@@ -235,6 +235,45 @@ fn the_incumbent_keeps_a_vip_and_else_the_older() {
 }
 
 #[test]
+fn in_a_shared_row_the_incumbent_keeps_a_vip_while_it_has_no_backend() {
+    let external = json!({"spec": {"externalIPs": ["192.0.2.1"]}});
+    let mut world = World::new(Layout::VpcShared);
+    world.services = vec![service("c", 3, external.clone())];
+    world.slices =
+        vec![backed("a", json!([at("10.16.0.1")])), backed("c", json!([at("10.16.0.3")]))];
+    world.settle();
+    world.services.push(service("a", 1, external));
+    let restarting = world.slices.split_off(1);
+    world.settle();
+    world.slices.extend(restarting);
+    world.settle();
+    let kept = "cluster-tcp-loadbalancer@pods 192.0.2.1:80=10.16.0.3:8080";
+    assert!(world.vips().contains(&kept.into()), "{:?}", world.vips());
+}
+
+#[test]
+fn another_clusters_shared_row_of_the_same_name_is_left_alone() {
+    let mut world = world_of(Layout::VpcShared, json!({}));
+    let (id, mut theirs) = foreign("cluster-tcp-loadbalancer", "tcp", "10.97.0.1:80");
+    theirs.ids.insert("cadastre-cluster".into(), "other".into());
+    world.rows.insert(id.clone(), theirs.clone());
+    world.settle();
+    assert_eq!((&world.rows[&id], world.rows.len()), (&theirs, 2));
+}
+
+#[test]
+fn a_port_out_of_range_costs_only_its_own_backends() {
+    let ports = json!([{"port": 80}, {"name": "x", "port": 81}]);
+    let mut world = world_of(Layout::PerService, json!({"spec": {"ports": ports}}));
+    let targets = json!([{"port": 8080}, {"name": "x", "port": 70_000}]);
+    world.slices = vec![slice("a", "IPv4", targets, json!([at("10.16.0.3")]))];
+    world.settle();
+    let vips = ["10.96.0.1:80=10.16.0.3:8080", "10.96.0.1:81="];
+    assert_eq!(world.vips(), vips.map(|vip| format!("cadastre/ns/a/tcp@pods {vip}")));
+    assert_eq!(world.reasons("a"), [reason::BACKEND]);
+}
+
+#[test]
 fn an_external_ip_captures_nothing() {
     let taken = |title: fn(String) -> Title| Some(title("another".into()));
     for (address, title, row, reasons) in [

@@ -189,7 +189,7 @@ fn whatever_the_pools_a_grant_can_be_published_is_unique_and_leaves_nothing_to_d
                 &name,
                 json!({"zone": (["a", "b"][random.random_range(0..2)]), MASK: size}),
             );
-            let labels = blank.body.clone().unwrap().labels;
+            let labels = blank.body.clone().unwrap().labels.unpack();
             let within = |situation| Situation { catalog: catalog.clone(), ..situation };
             let [Step::Grant { draws, .. }] = &plan(&within(situation(blank, &[]))).steps[..]
             else {

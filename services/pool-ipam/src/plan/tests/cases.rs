@@ -136,7 +136,7 @@ fn an_allocation_goes_only_with_its_tenant_or_its_datacenter() {
         let mut world = two_tenants();
         assert_eq!(change(&mut world).settle().of("b"), kept, "case {n}");
         assert_eq!(world.delete("b").settle().of("b"), afterwards, "case {n}");
-        assert_eq!(world.ledger.claims().len(), world.allocations.len(), "case {n}");
+        assert_eq!(world.ledger.claim_count(), world.allocations.len(), "case {n}");
     }
 }
 

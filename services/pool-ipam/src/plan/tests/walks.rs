@@ -59,7 +59,7 @@ fn whatever_happens_no_address_is_given_twice_taken_back_or_leaked() {
                     assert!(shared.is_empty(), "seed {seed}: {key} and {other}");
                 }
             }
-            assert_eq!(world.ledger.claims().len(), after.len(), "seed {seed}");
+            assert_eq!(world.ledger.claim_count(), after.len(), "seed {seed}");
             most = most.max(after.len());
         }
     }
