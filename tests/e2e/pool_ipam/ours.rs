@@ -116,9 +116,10 @@ async fn the_example_works_and_a_pool_in_use_is_not_deleted() {
     .await;
     fleet.expect_no_leak().await;
 
-    let _collector = cluster.controller_manager(&["garbage-collector-controller"], &[]);
-    let delete = ["delete", "ipampool", "second", "--cascade=foreground", "--timeout=100s"];
-    cluster.kubectl(&delete).await.success();
-    assert_eq!(fleet.of("shop", "second").await, "");
+    pools.delete("second", &Default::default()).await.unwrap();
+    fleet.expect_status("second", 1, "Terminating NoRoom").await;
+    let all = ["delete", "ipamallocations", "-A", "--field-selector", "metadata.name=second"];
+    cluster.kubectl(&all).await.success();
+    eventually_eq("no pool", 0, async || cluster.list::<IPAMPool>().await.len()).await;
     fleet.expect_no_leak().await;
 }
