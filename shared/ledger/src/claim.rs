@@ -1,6 +1,6 @@
 //! Claims and their owners.
 
-use std::{cmp::Ordering, fmt, sync::Arc};
+use std::{cmp::Ordering, fmt, ops::Deref, sync::Arc};
 
 use crate::{AddressSet, Block, Error, Name, Time, limits};
 
@@ -69,6 +69,50 @@ pub struct Holding {
     pub since: Time,
 }
 
+/// The blocks of a claim. Most have one, which then needs no allocation of its own.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Holdings(Stored);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+enum Stored {
+    One(Holding),
+    /// Never just one.
+    Other(Box<[Holding]>),
+}
+
+impl Default for Holdings {
+    fn default() -> Self {
+        Self(Stored::Other(Box::default()))
+    }
+}
+
+impl From<Vec<Holding>> for Holdings {
+    fn from(holdings: Vec<Holding>) -> Self {
+        Self(match holdings[..] {
+            [only] => Stored::One(only),
+            // A copy, as shrinking in place would leave a hole beside every claim.
+            _ => Stored::Other(holdings.as_slice().into()),
+        })
+    }
+}
+
+impl FromIterator<Holding> for Holdings {
+    fn from_iter<I: IntoIterator<Item = Holding>>(holdings: I) -> Self {
+        Vec::from_iter(holdings).into()
+    }
+}
+
+impl Deref for Holdings {
+    type Target = [Holding];
+
+    fn deref(&self) -> &[Holding] {
+        match &self.0 {
+            Stored::One(only) => std::slice::from_ref(only),
+            Stored::Other(all) => all,
+        }
+    }
+}
+
 /// The blocks that one owner holds for one purpose.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Claim {
@@ -79,7 +123,7 @@ pub struct Claim {
     /// Who holds it.
     pub owner: Owner,
     /// Sorted, disjoint and never empty.
-    pub holdings: Box<[Holding]>,
+    pub holdings: Holdings,
 }
 
 impl Claim {

@@ -23,7 +23,7 @@ mod write;
 
 pub use address::{AddressError, AddressSet, Block, Count, Family, Range, parse_list};
 pub use allocate::{Allocation, Want};
-pub use claim::{Claim, ClaimKey, Holding, Owner};
+pub use claim::{Claim, ClaimKey, Holding, Holdings, Owner};
 pub use clusters::cluster_of;
 pub use error::Error;
 pub use history::Retention;

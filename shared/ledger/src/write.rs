@@ -136,7 +136,7 @@ impl Ledger {
             }
             Some(old) if *owner == Owner::default() => (old.owner.clone(), old.holdings.clone()),
             Some(old) => (owner.clone(), old.holdings.clone()),
-            None => (owner.clone(), Box::default()),
+            None => (owner.clone(), Default::default()),
         };
         Ok(Claim { key: key.clone(), space: space.clone(), owner, holdings })
     }

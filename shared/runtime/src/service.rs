@@ -103,14 +103,13 @@ pub fn main<F: Parser>(
     // This fails only if a provider is already installed.
     rustls::crypto::aws_lc_rs::default_provider().install_default().ok();
 
-    let outcome =
-        tokio::runtime::Runtime::new().context("cannot start threads").and_then(|runtime| {
-            let outcome = runtime.block_on(supervise(name, process.http_listen, async |service| {
-                run(own, service).await
-            }));
-            runtime.shutdown_timeout(Duration::from_secs(1));
-            outcome
-        });
+    let outcome = threads().context("cannot start threads").and_then(|runtime| {
+        let outcome = runtime.block_on(supervise(name, process.http_listen, async |service| {
+            run(own, service).await
+        }));
+        runtime.shutdown_timeout(Duration::from_secs(1));
+        outcome
+    });
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
@@ -118,6 +117,16 @@ pub fn main<F: Parser>(
             ExitCode::FAILURE
         }
     }
+}
+
+/// The main thread does a service's central work, so it counts as one. The rest is I/O, for which more
+/// than a few threads only add wake-ups and memory.
+fn threads() -> std::io::Result<tokio::runtime::Runtime> {
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    tokio::runtime::Builder::new_multi_thread()
+        .worker_threads((cores - 1).clamp(1, 4))
+        .enable_all()
+        .build()
 }
 
 fn parse<F: Parser>(
