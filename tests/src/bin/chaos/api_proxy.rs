@@ -13,6 +13,8 @@ use serde_json::json;
 use tokio::{net::TcpListener, sync::watch};
 use tokio_util::task::AbortOnDropHandle;
 
+use crate::rig::STORE_NAMESPACE;
+
 /// How often a request is left alone by mischief that could hit it, so that calls half succeed.
 const MERCY: f64 = 0.3;
 
@@ -28,6 +30,8 @@ pub enum Mischief {
     DropReplies,
     /// Lets nothing through. Requests land when this ends, even if their sender has given up.
     Hold,
+    /// Sends requests for Leases to another namespace, where nobody else stands for election.
+    OwnLease,
 }
 
 pub struct ApiProxy {
@@ -109,6 +113,10 @@ impl Line {
         if is_watch && self.expired.lock().remove(&path) {
             // Of two values, the API server takes the first.
             head.uri = head.uri.to_string().replacen('?', "?resourceVersion=1&", 1).parse()?;
+        }
+        if *self.mischief.borrow() == Mischief::OwnLease {
+            let leases = format!("/{STORE_NAMESPACE}/leases");
+            head.uri = head.uri.to_string().replace(&leases, "/kube-public/leases").parse()?;
         }
         let request = Request::from_parts(head, body.collect().await?.to_bytes().into());
         let mischief =

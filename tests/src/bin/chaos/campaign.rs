@@ -53,7 +53,8 @@ pub async fn run(flags: &Flags, store: StoreKind, seed: u64) -> Vec<String> {
 
     let (mut random, stop) = (StdRng::seed_from_u64(seed), CancellationToken::new());
     let mut fork = || StdRng::from_rng(&mut random);
-    let direct = (0..DIRECT_CLIENTS).map(|_| this.clients.churn(this.rig.client(), fork(), &stop));
+    let direct =
+        (0..DIRECT_CLIENTS).map(|n| this.clients.churn(this.rig.client_from(n), fork(), &stop));
     let direct = join_all(direct);
     let objects = join_all(this.subjects.iter().map(|it| this.churn(it.as_ref(), fork(), &stop)));
     let rounds = async {

@@ -34,6 +34,8 @@ pub enum Fault {
     ServerErrors,
     /// Makes two leaders for a moment, which no timing of the election can prevent.
     DeletedLease,
+    /// Makes two allocators lead for seconds, with clients on both. Only the store's fence is left.
+    SplitBrain,
     FullDisk,
 }
 
@@ -55,8 +57,11 @@ impl Fault {
     }
 
     pub fn of_allocators(rig: &Rig) -> Vec<Self> {
-        let of_store = if rig.disk.is_some() { &[FullDisk] } else { OF_API_CLIENTS };
-        [OF_ANY_PROCESS, &[DroppedGrpcReplies], of_store].concat()
+        let of_store = match rig.disk {
+            Some(_) => vec![FullDisk],
+            None => [OF_API_CLIENTS, &[SplitBrain]].concat(),
+        };
+        [OF_ANY_PROCESS, &[DroppedGrpcReplies], &of_store].concat()
     }
 
     /// Returns when the fault is over, which is before its victim has recovered.
@@ -94,6 +99,7 @@ impl Fault {
             ServerErrors => tamper(Mischief::Fail, BRIEFLY).await,
             ExpiredWatches => api.expire_watches(),
             DeletedLease => delete_lease(rig, team).await,
+            SplitBrain => split_brain(team).await,
             FullDisk => fill_disk(rig, victim).await,
         }
     }
@@ -106,6 +112,22 @@ async fn delete_lease(rig: &Rig, team: &Team) {
     eventually("a Lease to delete", async || Ok(leases.delete(&name, &Default::default()).await?))
         .await;
     sleep(BRIEFLY).await;
+}
+
+async fn split_brain(team: &Team) {
+    let leader = team.leader().await;
+    let usurper = team.replicas.iter().find(|it| !std::ptr::eq(*it, leader)).expect("a follower");
+    usurper.service.ready().await;
+    usurper.api.set(Mischief::OwnLease);
+    usurper.api.cut();
+    usurper.service.wait_for_metric("leader_election_master_status", &[], 1.0).await;
+    for _ in &team.replicas {
+        // Each time, the clients move on to another replica.
+        team.replicas.iter().flat_map(|it| &it.wire).for_each(|wire| wire.cut());
+        sleep(BRIEFLY).await;
+    }
+    usurper.api.set(Mischief::None);
+    usurper.service.restart();
 }
 
 /// The store reuses its own free pages first, so this writes until a commit has really failed.

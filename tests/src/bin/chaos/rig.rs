@@ -126,7 +126,15 @@ impl Rig {
     }
 
     pub fn client(&self) -> Client {
-        Client::new(Config::new(Replicas::Listed(self.urls()))).consistent()
+        self.client_from(0)
+    }
+
+    /// A client that tries the replicas in turn, starting with the `first`.
+    pub fn client_from(&self, first: usize) -> Client {
+        let mut urls = self.urls();
+        let first = first % urls.len();
+        urls.rotate_left(first);
+        Client::new(Config::new(Replicas::Listed(urls))).consistent()
     }
 
     /// The leading allocator's epoch and the id of its ledger.
