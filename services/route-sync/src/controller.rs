@@ -191,7 +191,7 @@ impl<P: Provider> Controller<P> {
             let names = nodes.iter().map(|node| node.meta.name.as_str());
             let departed = departures.iter().filter_map(|it| it.name.as_deref());
             let mut table = self.provider.table(read, names.chain(departed));
-            table.disown_hand_made(nodes);
+            table.disown_hand_made(nodes, &given_up);
             let plan = plan(&self.settings.policy, &ranges, nodes, &table);
             (table, plan)
         };

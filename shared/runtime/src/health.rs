@@ -88,9 +88,10 @@ async fn readyz(State(health): State<Health>) -> (StatusCode, String) {
 }
 
 async fn metrics(State(health): State<Health>) -> impl IntoResponse {
-    // One scrape at a time, so that none sees gauges that another's hook is refilling.
-    static SCRAPING: Mutex<()> = Mutex::new(());
-    let _turn = SCRAPING.lock();
+    // One scrape at a time, so that none sees gauges that another's hook is refilling. A hook may wait for
+    // I/O, so the next scrape must not block the thread that drives it.
+    static SCRAPING: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
+    let _turn = SCRAPING.lock().await;
     living(&health.hooks).iter().for_each(|hook| hook());
     prometheus::TextEncoder::new()
         .encode_to_string(&prometheus::gather())

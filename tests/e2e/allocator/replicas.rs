@@ -75,3 +75,29 @@ async fn followers_read_and_refer_and_take_over_from_a_leader_that_stops_dies_or
     assert!(deposed.allocate(ask).await.is_err());
     assert_eq!(claim_count(&client.consistent()).await, 258);
 }
+
+#[tokio::test]
+async fn scrapes_that_overlap_are_answered_while_a_commit_hangs() {
+    let cluster = Cluster::start().await;
+    let leader = Allocator::replica(&cluster.kubeconfig(), "default", &[]);
+    roles(&[&leader]).await;
+    let client = leader.client();
+    client.put_pools(&writer("m"), &[pool("10.0.0.0/16")]).await.unwrap().one().unwrap();
+    let keep_committing = async {
+        for n in 0.. {
+            insist(&client, &n.to_string()).await;
+        }
+    };
+    let scrape = async {
+        eventually_eq("grants", true, async || leader.metric("cadastre_claims", &[]).await > 0.0)
+            .await;
+        cluster.apiserver().pause();
+        let answers = futures::future::join_all([(); 2].map(|()| leader.get("/metrics"))).await;
+        cluster.apiserver().resume();
+        assert!(answers.iter().all(Result::is_ok), "{answers:?}");
+    };
+    tokio::select! {
+        () = keep_committing => unreachable!(),
+        () = scrape => {}
+    }
+}

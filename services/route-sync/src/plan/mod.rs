@@ -139,8 +139,9 @@ impl Plan {
 
 impl Table {
     /// Takes the mark off routes that are named after a Node, but that no route controller would write:
-    /// those of an unmanaged Node, and those that bear a bare name and cover a smaller pod CIDR.
-    pub fn disown_hand_made(&mut self, nodes: &[&Object<Node>]) {
+    /// those of an unmanaged Node, and those that bear a bare name and cover a smaller pod CIDR, unless
+    /// a Node has just `given_up` that very prefix.
+    pub fn disown_hand_made(&mut self, nodes: &[&Object<Node>], given_up: &HashSet<Block>) {
         let readable =
             || nodes.iter().filter_map(|it| Some((&it.meta.name, it.body.as_ref().ok()?)));
         let unmanaged: HashSet<_> = readable().filter(|it| it.1.unmanaged).map(|it| it.0).collect();
@@ -148,6 +149,7 @@ impl Table {
         for entry in &mut self.entries {
             let Some(node) = &entry.node else { continue };
             let covering = entry.label.eq_ignore_ascii_case(node)
+                && !given_up.contains(&entry.prefix)
                 && !blocks.contains(&entry.prefix)
                 && blocks.iter().any(|block| entry.prefix.contains(*block));
             if covering || unmanaged.contains(node) {
