@@ -35,6 +35,7 @@ pub struct Past {
 
 /// What an entry of history is about.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[expect(clippy::large_enum_variant, reason = "nearly every entry is a claim")]
 pub enum Ended {
     /// A claim gave up blocks.
     Claim {
