@@ -49,8 +49,9 @@ defaults:
   # Only ipRepair, poolIpam and lbSync can do without it.
   hostNetwork: true
   priorityClassName: system-cluster-critical
+  # Requests are what a service needs at rest beside 5,000 Nodes: see docs/performance.md.
   resources:
-    requests: {cpu: 10m, memory: 32Mi}
+    requests: {cpu: 20m, memory: 64Mi}
   nodeSelector:
     kubernetes.io/os: linux
   # Added to the rule that keeps a service's replicas on different Nodes.
@@ -123,6 +124,8 @@ lbSync:
   enabled: false
   mode: enforce
   httpPort: 7426
+  resources:
+    requests: {cpu: 20m, memory: 96Mi}
   # OVN's northbound database, as in tcp:192.0.2.1:6641.
   ovnNbAddr: ""
   # For ssl: addresses, a Secret in this namespace. The keys are those of kube-ovn's kube-ovn-tls.
@@ -140,6 +143,8 @@ nodeSync:
   enabled: false
   mode: enforce
   httpPort: 7427
+  resources:
+    requests: {cpu: 20m, memory: 96Mi}
 
 # Azure's cloud config, for nodeSync and routeSync: a Secret in this namespace, and its key.
 azure:
