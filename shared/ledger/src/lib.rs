@@ -11,6 +11,7 @@ mod claims;
 mod clusters;
 mod error;
 mod history;
+mod holders;
 mod ledger;
 pub mod limits;
 mod pool;

@@ -1,11 +1,10 @@
 //! One space: its tree, its pools, and who is behind each held block.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-};
+use std::{collections::BTreeMap, sync::Arc};
 
-use crate::{AddressSet, Block, Claim, Mark, Name, Pool, PoolKey, Tree, claim::ByKey};
+use crate::{
+    AddressSet, Block, Claim, Mark, Name, Pool, PoolKey, Tree, holders::Holders, tree::Slot,
+};
 
 /// A pool with its address arithmetic done.
 #[derive(Debug)]
@@ -21,22 +20,19 @@ pub(crate) struct Placed {
 pub(crate) struct Space {
     pub tree: Tree,
     pub pools: BTreeMap<PoolKey, Placed>,
-    /// Never holds `None`, which is there to sort before every claim in a range query.
-    holders: BTreeSet<(Block, Option<ByKey>)>,
+    holders: Holders,
 }
 
 impl Space {
     pub fn add_claim(&mut self, claim: &Arc<Claim>) {
         for block in claim.blocks() {
-            self.tree.add(block, Mark::Held);
-            self.holders.insert((block, Some(ByKey(claim.clone()))));
+            self.holders.insert(self.tree.change(block, Mark::Held, 1), claim);
         }
     }
 
     pub fn remove_claim(&mut self, claim: &Arc<Claim>) {
         for block in claim.blocks() {
-            self.tree.remove(block, Mark::Held);
-            self.holders.remove(&(block, Some(ByKey(claim.clone()))));
+            self.holders.remove(self.tree.change(block, Mark::Held, -1), claim);
         }
     }
 
@@ -62,7 +58,7 @@ impl Space {
 
     /// Each claim once, by its lowest block.
     pub fn claims(&self) -> impl Iterator<Item = &Arc<Claim>> {
-        let all = self.holders_from(Block::all(crate::Family::V4));
+        let all = crate::Family::ALL.into_iter().flat_map(|it| self.holders(Block::all(it)));
         all.filter(|(block, claim)| claim.blocks().next() == Some(*block)).map(|(_, claim)| claim)
     }
 
@@ -86,18 +82,19 @@ impl Space {
 
     /// The held blocks that contain `block`, widest first, each with its claim.
     pub fn holders_around(&self, block: Block) -> impl Iterator<Item = (Block, &Arc<Claim>)> {
-        self.tree
-            .around(block, Mark::Held)
-            .flat_map(|held| self.holders_from(held).take_while(move |(at, _)| *at == held))
+        self.tree.slots_around(block, Mark::Held).flat_map(|held| self.holders_of(held))
     }
 
     /// The held blocks that overlap `block`, each with its claim: those around it, then those inside.
     pub fn holders(&self, block: Block) -> impl Iterator<Item = (Block, &Arc<Claim>)> {
-        let inside = self.holders_from(block).take_while(move |(at, _)| block.contains(*at));
-        self.holders_around(block).chain(inside.filter(move |(at, _)| *at != block))
+        let inside = self.tree.slots_inside(block, Mark::Held).filter(move |(at, _)| *at != block);
+        self.holders_around(block).chain(inside.flat_map(|held| self.holders_of(held)))
     }
 
-    fn holders_from(&self, block: Block) -> impl Iterator<Item = (Block, &Arc<Claim>)> {
-        self.holders.range((block, None)..).filter_map(|(at, it)| Some((*at, &it.as_ref()?.0)))
+    fn holders_of(
+        &self,
+        (block, slot): (Block, Slot),
+    ) -> impl Iterator<Item = (Block, &Arc<Claim>)> {
+        self.holders.of(slot).map(move |claim| (block, claim))
     }
 }

@@ -1,8 +1,11 @@
 //! The CIDR tree: a path-compressed binary trie whose nodes know the largest free block beneath
 //! them, so that finding room costs its depth however full or fragmented it is.
 
+mod node;
+
 use std::ops::ControlFlow;
 
+use self::node::{CONTESTED, NO_CHILD, Node, Summary};
 use crate::{Block, Count, Family};
 
 /// Why a block is not free. Marks are counted: a block keeps one until each is removed.
@@ -37,48 +40,8 @@ impl Reach {
     }
 }
 
-/// The roots are nobody's children, so their index can mean "no child".
-const NO_CHILD: u32 = 0;
-const NO_ROOM: u8 = u8::MAX;
-
-#[derive(Clone, Copy, Debug)]
-struct Node {
-    block: Block,
-    children: [u32; 2],
-    marks: [u32; 3],
-    /// For each [`Reach`], the prefix length of the largest free block in `block`.
-    room: [u8; 2],
-    /// A bit for each [`Mark`] that is here or beneath.
-    present: u8,
-    /// Whether two holders overlap here or beneath.
-    contested: bool,
-}
-
-impl Node {
-    fn new(block: Block) -> Self {
-        let room = [block.prefix_len(); 2];
-        Self { block, children: [NO_CHILD; 2], marks: [0; 3], room, present: 0, contested: false }
-    }
-
-    fn has(&self, marks: &[Mark]) -> bool {
-        marks.iter().any(|mark| self.marks[*mark as usize] > 0)
-    }
-
-    fn leads_to(&self, marks: &[Mark]) -> bool {
-        marks.iter().any(|mark| self.present & 1 << *mark as u8 != 0)
-    }
-}
-
-/// The prefix length of the largest free block in a block of length `len` whose topmost node is `top`.
-fn room(len: u8, top: Option<&Node>, reach: Reach) -> u8 {
-    match top {
-        None => len,
-        Some(top) if top.room[reach as usize] == top.block.prefix_len() => len,
-        // The half that the compressed path does not enter is empty.
-        Some(top) if top.block.prefix_len() > len => len + 1,
-        Some(top) => top.room[reach as usize],
-    }
-}
+/// A small number that is a block's own for as long as it has a mark.
+pub(crate) type Slot = usize;
 
 /// Marked blocks of both families. Memory follows the number of marks, never their size.
 #[derive(Clone, Debug)]
@@ -96,12 +59,17 @@ impl Default for Tree {
 impl Tree {
     /// Marks a block.
     pub fn add(&mut self, block: Block, mark: Mark) {
-        self.edit(block.family() as u32, block, mark, 1);
+        self.change(block, mark, 1);
     }
 
     /// Takes back one [`Tree::add`].
     pub fn remove(&mut self, block: Block, mark: Mark) {
-        self.edit(block.family() as u32, block, mark, -1);
+        self.change(block, mark, -1);
+    }
+
+    /// Adds or removes a mark, and gives the slot that the block has, or had.
+    pub(crate) fn change(&mut self, block: Block, mark: Mark, by: i32) -> Slot {
+        self.edit(block.family() as u32, block, mark, by).0
     }
 
     /// The lowest free block of prefix length `len` in `within`.
@@ -143,7 +111,31 @@ impl Tree {
 
     /// The marked blocks that contain `block`, widest first.
     pub fn around(&self, block: Block, mark: Mark) -> impl Iterator<Item = Block> {
-        self.path(block).filter(move |node| node.has(&[mark])).map(|node| node.block)
+        self.slots_around(block, mark).map(|(block, _)| block)
+    }
+
+    pub(crate) fn slots_around(
+        &self,
+        block: Block,
+        mark: Mark,
+    ) -> impl Iterator<Item = (Block, Slot)> {
+        self.path(block).filter(move |node| node.has(&[mark])).map(|node| self.slot(node))
+    }
+
+    /// The marked blocks that `block` contains, in their order.
+    pub(crate) fn slots_inside(
+        &self,
+        block: Block,
+        mark: Mark,
+    ) -> impl Iterator<Item = (Block, Slot)> {
+        let mut pending: Vec<&Node> = self.top(block).into_iter().collect();
+        let nodes = std::iter::from_fn(move || {
+            let node = pending.pop()?;
+            let sides = [1, 0].into_iter().filter(|side| node.halves[*side].has(&[mark]));
+            pending.extend(sides.filter_map(|side| self.node(node.children[side])));
+            Some(node)
+        });
+        nodes.filter(move |node| node.has(&[mark])).map(|node| self.slot(node))
     }
 
     /// Visits, lowest first, disjoint blocks that make up what has any of `marks` in `within`.
@@ -177,7 +169,8 @@ impl Tree {
             if here > 0 && above + here > 1 {
                 found.push(node.block);
             }
-            if node.contested || (above > 0 && node.leads_to(&[Mark::Held])) {
+            let contested = node.summary().flags & CONTESTED != 0;
+            if contested || (above > 0 && node.leads_to(&[Mark::Held])) {
                 let children = self.children(node).into_iter().rev().flatten();
                 pending.extend(children.map(|child| (child, above + here)));
             }
@@ -185,15 +178,23 @@ impl Tree {
         found
     }
 
+    fn slot(&self, node: &Node) -> (Block, Slot) {
+        (node.block, self.nodes.element_offset(node).unwrap_or_default())
+    }
+
+    fn node(&self, child: u32) -> Option<&Node> {
+        (child != NO_CHILD).then(|| &self.nodes[child as usize])
+    }
+
     fn children(&self, node: &Node) -> [Option<&Node>; 2] {
-        node.children.map(|child| (child != NO_CHILD).then(|| &self.nodes[child as usize]))
+        node.children.map(|child| self.node(child))
     }
 
     /// The nodes met on the way down to `block`. The last may lie inside it or beside it.
     fn descent(&self, block: Block) -> impl Iterator<Item = &Node> {
         std::iter::successors(Some(&self.nodes[block.family() as usize]), move |node| {
             let above = node.block != block && node.block.contains(block);
-            above.then(|| self.children(node)[node.block.side_of(block)])?
+            above.then(|| self.node(node.children[node.block.side_of(block)]))?
         })
     }
 
@@ -214,7 +215,7 @@ impl Tree {
         reach: Reach,
         visit: &mut impl FnMut(Block) -> ControlFlow<T>,
     ) -> ControlFlow<T> {
-        let room = room(block.prefix_len(), top, reach);
+        let room = Summary::of(block.prefix_len(), top).room[reach as usize];
         if room > len {
             return ControlFlow::Continue(());
         }
@@ -222,47 +223,48 @@ impl Tree {
         else {
             return visit(block);
         };
-        let tops = if top.block == block {
-            self.children(top)
-        } else {
-            halves.map(|half| half.contains(top.block).then_some(top))
-        };
-        self.walk_free(halves[0], tops[0], len, reach, visit)?;
-        self.walk_free(halves[1], tops[1], len, reach, visit)
+        for (side, half) in halves.into_iter().enumerate() {
+            if top.block != block {
+                self.walk_free(half, half.contains(top.block).then_some(top), len, reach, visit)?;
+            } else if top.halves[side].room[reach as usize] <= len {
+                self.walk_free(half, self.node(top.children[side]), len, reach, visit)?;
+            }
+        }
+        ControlFlow::Continue(())
     }
 
-    /// Changes the count of a mark on `block`, which lies in node `at`.
-    fn edit(&mut self, at: u32, block: Block, mark: Mark, by: i32) {
+    /// Changes the count of a mark on `block`, which lies in node `at`. Gives the block's slot, and
+    /// whether the summary of `at` may have changed.
+    fn edit(&mut self, at: u32, block: Block, mark: Mark, by: i32) -> (Slot, bool) {
         let node = &mut self.nodes[at as usize];
         if node.block == block {
             node.marks[mark as usize] = node.marks[mark as usize].saturating_add_signed(by);
-        } else {
-            let side = node.block.side_of(block);
-            let child = node.children[side];
-            let child = self.make_way(child, block);
-            self.edit(child, block, mark, by);
-            self.nodes[at as usize].children[side] = self.compress(child);
+            return (at as Slot, true);
         }
-        self.summarise(at);
+        let side = node.block.side_of(block);
+        let child = node.children[side];
+        let entered = self.make_way(child, block);
+        let (slot, changed) = self.edit(entered, block, mark, by);
+        let standing = self.compress(entered);
+        (slot, (changed || standing != child) && self.attach(at, side, standing))
     }
 
     /// A node that contains `block` to stand in `child`'s place: itself, or a new parent for it.
     fn make_way(&mut self, child: u32, block: Block) -> u32 {
-        let mut node = Node::new(block);
-        if child != NO_CHILD {
-            let beside = self.nodes[child as usize].block;
-            if beside.contains(block) {
-                return child;
-            }
-            node.block = beside.join(block);
-            node.children[node.block.side_of(beside)] = child;
+        let beside = self.node(child).map(|node| node.block);
+        if beside.is_some_and(|beside| beside.contains(block)) {
+            return child;
         }
-        if let Some(index) = self.spare.pop() {
-            self.nodes[index as usize] = node;
-            return index;
+        let node = Node::new(beside.map_or(block, |beside| beside.join(block)));
+        let at = self.spare.pop().unwrap_or(self.nodes.len() as u32);
+        match self.nodes.get_mut(at as usize) {
+            Some(spare) => *spare = node,
+            None => self.nodes.push(node),
         }
-        self.nodes.push(node);
-        (self.nodes.len() - 1) as u32
+        if let Some(beside) = beside {
+            self.attach(at, node.block.side_of(beside), child);
+        }
+        at
     }
 
     /// What should stand in `at`'s place: a node without marks is kept only as a fork.
@@ -276,23 +278,13 @@ impl Tree {
         }
     }
 
-    fn summarise(&mut self, at: u32) {
-        let mut node = self.nodes[at as usize];
-        let children = self.children(&node);
-        let len = node.block.prefix_len();
-        node.room = Reach::ALL.map(|reach| match children.map(|top| room(len + 1, top, reach)) {
-            _ if node.has(reach.obstacles()) => NO_ROOM,
-            [low, high] if low == len + 1 && high == len + 1 => len,
-            [low, high] => low.min(high),
-        });
-        let held = node.marks[Mark::Held as usize];
-        node.present = (0..3).map(|mark| u8::from(node.marks[mark] > 0) << mark).sum();
-        node.contested = held > 1;
-        for child in children.into_iter().flatten() {
-            node.present |= child.present;
-            node.contested |= child.contested || (held > 0 && child.leads_to(&[Mark::Held]));
-        }
-        self.nodes[at as usize] = node;
+    /// Makes `child` the top of one half of node `at`, and says whether that half's summary changed.
+    fn attach(&mut self, at: u32, side: usize, child: u32) -> bool {
+        let len = self.nodes[at as usize].block.prefix_len() + 1;
+        let half = Summary::of(len, self.node(child));
+        let node = &mut self.nodes[at as usize];
+        node.children[side] = child;
+        std::mem::replace(&mut node.halves[side], half) != half
     }
 }
 
