@@ -1,5 +1,7 @@
 //! The conformance suite that both stores pass, and what only the Kubernetes store promises.
 
+use std::collections::BTreeSet;
+
 use cadastre_allocator::store::{Commit, Embedded, Kubernetes, Role, Store, StoreError};
 use cadastre_ledger::{Ledger, Retention, Time};
 use cadastre_tests::{Cluster, eventually_eq, scratch_dir};
@@ -78,6 +80,11 @@ async fn conform<S: Store>(store: impl Fn() -> S, wipe: impl AsyncFn()) {
         books.store.verify().await.unwrap();
         books = books.reopen(store()).await;
     }
+    for _ in 0..40 {
+        books.churn(1, 0).await.unwrap();
+        books.store.make_room(&books.ledger).await.unwrap();
+    }
+    books = books.reopen(store()).await;
 
     (books.ledger, books.revision) = (Ledger::default(), 7);
     books.ledger.found("imported");
@@ -143,6 +150,18 @@ async fn the_kubernetes_store_conforms_stays_small_and_is_loud_about_damage() {
     let mut follower = Books::load(store(), Role::Follower).await.unwrap();
     for _ in 0..250 {
         books.churn(2, 0).await.unwrap();
+    }
+    // Where there is time to make room between lone commits, each is one write.
+    let parts = async || {
+        let names = sizes().await.into_iter().map(|(name, _)| name);
+        names.collect::<BTreeSet<_>>()
+    };
+    books.churn(1, 0).await.unwrap();
+    for _ in 0..40 {
+        books.store.make_room(&books.ledger).await.unwrap();
+        let before = parts().await;
+        books.churn(1, 0).await.unwrap();
+        assert!(parts().await.is_subset(&before));
     }
     assert!(
         maps.get("cadastre-ledger").await.unwrap().binary_data.unwrap()["content"].0.len() < 5000

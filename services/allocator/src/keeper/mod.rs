@@ -149,7 +149,10 @@ impl Keeper {
                         if !allowed() {
                             return group.into_iter().for_each(|job| drop(job(Err(self.desk.not_leading()))));
                         }
-                        serve(&self.desk, store, group).await
+                        match serve(&self.desk, store, group).await {
+                            Ok(()) if self.jobs.is_empty() => make_room(&self.desk, store).await,
+                            outcome => outcome,
+                        }
                     }
                     _ = tick.tick() => tend(&self.desk, store).await,
                 };
@@ -216,6 +219,11 @@ async fn commit(store: &mut impl Store, books: &mut Books) -> Result<(), StoreEr
     books.revision = commit.revision;
     books.feed.publish(commit);
     Ok(())
+}
+
+async fn make_room(desk: &Desk, store: &mut impl Store) -> Result<(), StoreError> {
+    let books = desk.books.read().await;
+    store.make_room(&books.as_ref().ok_or(StoreError::Moved)?.ledger).await
 }
 
 async fn tend(desk: &Desk, store: &mut impl Store) -> Result<(), StoreError> {

@@ -60,6 +60,11 @@ pub trait Store {
         ledger: &Ledger,
     ) -> impl Future<Output = Result<(), StoreError>>;
 
+    /// Does now, while nobody waits, any work that the next commit would otherwise have to do.
+    fn make_room(&mut self, _ledger: &Ledger) -> impl Future<Output = Result<(), StoreError>> {
+        async { Ok(()) }
+    }
+
     /// Replaces everything with `ledger`, as a whole.
     fn replace(
         &mut self,

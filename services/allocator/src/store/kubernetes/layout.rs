@@ -7,6 +7,8 @@ use super::format::Head;
 const SMALL_TAIL: u64 = 3 << 10;
 /// A larger commit writes again a tail of up to this many times its own size.
 const TAIL_FACTOR: u64 = 6;
+/// About one claim. For anything larger, a write of the head to save the next commit time costs too much.
+const LONE_COMMIT: u64 = 300;
 /// Far below etcd's limit on an object, which is 1.5 MiB.
 pub const LARGEST_TAIL: u64 = 256 << 10;
 /// The segments that a head lists before the newest are merged.
@@ -45,6 +47,12 @@ pub fn place(head: &Head, commit_bytes: u64) -> Placement {
         segment.bytes <= following
     });
     Placement::Segment { merging_from: outgrown.unwrap_or(SEGMENTS - 1) }
+}
+
+/// Where to move the tail now, if a lone commit like the last would find it full.
+pub fn place_ahead(head: &Head, last_commit: u64) -> Option<Placement> {
+    let placement = (last_commit <= LONE_COMMIT).then(|| place(head, LONE_COMMIT));
+    placement.filter(|placement| *placement != Placement::Tail)
 }
 
 #[cfg(test)]

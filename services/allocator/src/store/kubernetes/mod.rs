@@ -33,6 +33,8 @@ pub struct Kubernetes {
     objects: Objects,
     seen: Seen,
     next_sweep: Instant,
+    /// The size of the last commit, until room has been made for another like it.
+    last_commit: Option<u64>,
     heads: Option<BoxStream<'static, watcher::Result<watcher::Event<ConfigMap>>>>,
 }
 
@@ -41,7 +43,8 @@ impl Kubernetes {
     pub fn new(client: Client, namespace: &str) -> Self {
         let what = format!("the ledger in namespace {namespace}");
         let objects = Objects { api: Api::namespaced(client, namespace), what };
-        Self { objects, seen: Seen::default(), next_sweep: Instant::now(), heads: None }
+        let (seen, next_sweep) = (Seen::default(), Instant::now());
+        Self { objects, seen, next_sweep, last_commit: None, heads: None }
     }
 
     /// Waits for the writer's next commits. `Moved` means that they cannot be had: load again.
@@ -166,6 +169,28 @@ impl Kubernetes {
         head.segments.push(self.write_blob(head.revision, log).await?);
         self.advance(head).await
     }
+
+    /// Writes `head`, with its tail where `placement` says. Beside a snapshot, only `newest` stays in it.
+    async fn put(
+        &mut self,
+        head: Head,
+        placement: Placement,
+        newest: Vec<u8>,
+        ledger: &Ledger,
+    ) -> Result<(), StoreError> {
+        match placement {
+            Placement::Tail => return self.advance(head).await,
+            Placement::Segment { merging_from } => {
+                match self.seal(head.clone(), merging_from).await {
+                    // What was to be merged has been lost, but memory has it all.
+                    Err(StoreError::Unusable(_)) => {}
+                    outcome => return outcome,
+                }
+            }
+            Placement::Snapshot => {}
+        }
+        self.snapshot(Head { tail: newest, ..head }, ledger).await
+    }
 }
 
 /// Adds a frame to the commit that it belongs to.
@@ -210,19 +235,15 @@ impl Store for Kubernetes {
             .map_err(|error| StoreError::Failed(error.to_string()))?;
         let mut head = Head { revision: commit.revision, ..self.seen.head.clone() };
         head.tail.extend(&log);
-        match layout::place(&self.seen.head, bytes) {
-            Placement::Tail => return self.advance(head).await,
-            Placement::Segment { merging_from } => {
-                match self.seal(head.clone(), merging_from).await {
-                    // What was to be merged has been lost, but memory has it all.
-                    Err(StoreError::Unusable(_)) => {}
-                    outcome => return outcome,
-                }
-            }
-            Placement::Snapshot => {}
-        }
-        let tail = if bytes <= layout::LARGEST_TAIL { log } else { Vec::new() };
-        self.snapshot(Head { tail, ..head }, ledger).await
+        self.last_commit = Some(bytes);
+        let newest = if bytes <= layout::LARGEST_TAIL { log } else { Vec::new() };
+        self.put(head, layout::place(&self.seen.head, bytes), newest, ledger).await
+    }
+
+    async fn make_room(&mut self, ledger: &Ledger) -> Result<(), StoreError> {
+        let ahead = self.last_commit.take().and_then(|it| layout::place_ahead(&self.seen.head, it));
+        let Some(placement) = ahead else { return Ok(()) };
+        self.put(self.seen.head.clone(), placement, Vec::new(), ledger).await
     }
 
     async fn replace(&mut self, revision: u64, ledger: &Ledger) -> Result<(), StoreError> {
