@@ -10,7 +10,7 @@ use std::{
 use cadastre_api::v1::{self, allocator_service_client::AllocatorServiceClient};
 use cadastre_client::Writer;
 use cadastre_ledger::{Pool, PoolKey, Range, parse_list};
-use cadastre_tests::{Allocator, Cluster};
+use cadastre_tests::{Allocator, Cluster, Process};
 use futures::future::join_all;
 use tonic::transport::{Channel, Endpoint};
 use tonic_health::pb::{HealthCheckRequest, health_client::HealthClient};
@@ -62,14 +62,15 @@ async fn claim_in_etcd(channel: Channel) {
     .await;
 }
 
-/// Each client has a connection of its own, and one call in flight.
-async fn calls_a_second<F>(url: &str, period: Duration, call: fn(Channel) -> F) -> f64
+/// Calls a second, and the server's seconds of CPU for each. Each client has a connection of its own,
+/// and one call in flight.
+async fn load<F>(server: &Process, url: &str, period: Duration, call: fn(Channel) -> F) -> [f64; 2]
 where
     F: Future<Output = ()> + Send + 'static,
 {
     let endpoint = Endpoint::from_shared(url.to_owned()).expect("a URL");
     let channels = join_all((0..CLIENTS).map(|_| endpoint.connect())).await;
-    let began = Instant::now();
+    let (began, cpu) = (Instant::now(), server.cpu_seconds());
     let clients = channels.into_iter().map(|channel| {
         tokio::spawn(async move {
             let (channel, mut calls) = (channel.expect("a connection"), 0.0);
@@ -81,7 +82,7 @@ where
         })
     });
     let calls: f64 = join_all(clients).await.into_iter().map(|it| it.expect("a client")).sum();
-    calls / began.elapsed().as_secs_f64()
+    [calls / began.elapsed().as_secs_f64(), (server.cpu_seconds() - cpu) / calls]
 }
 
 fn fsync_seconds(dir: &Path) -> f64 {
@@ -97,22 +98,33 @@ fn fsync_seconds(dir: &Path) -> f64 {
 pub async fn run_throughput(bench: &Bench) {
     let period = Duration::from_millis(bench.size(5000) as u64);
     let measure = async |side| match side {
-        Side::Allocate => [calls_a_second(&with_pool().await.url(), period, allocate).await],
-        Side::EmptyRpc => [calls_a_second(&with_pool().await.url(), period, check_health).await],
+        Side::Allocate => {
+            let allocator = with_pool().await;
+            load(&allocator, &allocator.url(), period, allocate).await
+        }
+        Side::EmptyRpc => {
+            let allocator = with_pool().await;
+            load(&allocator, &allocator.url(), period, check_health).await
+        }
         Side::Etcd => {
             let cluster = Cluster::builder().production_settings().start().await;
             cluster.apiserver().kill();
-            [calls_a_second(cluster.etcd_url(), period, claim_in_etcd).await]
+            load(cluster.etcd(), cluster.etcd_url(), period, claim_in_etcd).await
         }
     };
-    let [[ours], [empty], [etcd]] =
+    let [ours, empty, etcd] =
         bench.alternate([Side::Allocate, Side::EmptyRpc, Side::Etcd], measure).await;
     row("fsync of 4 kB on this disk", time(fsync_seconds(&with_pool().await.data_dir())));
-    row(format!("Durable single-claim Allocates a second, {CLIENTS} clients"), ours.round());
-    row("Empty RPCs (health checks) a second", empty.round());
-    row("etcd transactions a second", etcd.round());
-    row("Beside the empty RPC", ratio(ours, empty));
-    row("Beside etcd", ratio(ours, etcd));
+    for (calls, [rate, cpu]) in [
+        ("Durable single-claim Allocates", ours),
+        ("Empty RPCs (health checks)", empty),
+        ("etcd transactions", etcd),
+    ] {
+        let result = format!("{rate:.0}, with {} of the server's CPU each", time(cpu));
+        row(format!("{calls} a second, {CLIENTS} clients"), result);
+    }
+    row("Beside the empty RPC", ratio(ours[0], empty[0]));
+    row("Beside etcd", ratio(ours[0], etcd[0]));
 }
 
 /// Resident bytes after granting `claims`, the same after a restart, and that restart's seconds.

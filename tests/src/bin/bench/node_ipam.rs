@@ -5,6 +5,7 @@ use std::{
     fs::File,
     io::Read,
     net::Ipv4Addr,
+    ops::Range,
     time::{Duration, Instant},
 };
 
@@ -21,6 +22,8 @@ use crate::{
 
 /// As many as both controllers have.
 const PATCHES_IN_FLIGHT: usize = 30;
+/// Long enough for one Node to be done with before the next joins.
+const JOIN_PERIOD: Duration = Duration::from_millis(40);
 const UNTHROTTLED: &[&str] = &["--kube-api-qps=5000", "--kube-api-burst=5000"];
 
 #[derive(Clone, Copy)]
@@ -60,12 +63,10 @@ impl Granter {
         }
     }
 
-    /// The seconds spent on store commits so far, and their number.
-    async fn commits(&self) -> [f64; 2] {
-        let Self::Cadastre(both) = self else { return [0.0; 2] };
-        let metrics = both.0.metrics().await;
-        ["sum", "count"]
-            .map(|it| metrics.sum(&format!("cadastre_store_commit_duration_seconds_{it}"), &[]))
+    /// The seconds spent on store commits so far.
+    async fn committing(&self) -> f64 {
+        let Self::Cadastre(both) = self else { return 0.0 };
+        both.0.metric("cadastre_store_commit_duration_seconds_sum", &[]).await
     }
 }
 
@@ -82,26 +83,30 @@ async fn patch_all(cluster: &Cluster, nodes: usize) {
     stream::iter(0..nodes).for_each_concurrent(PATCHES_IN_FLIGHT, patch).await;
 }
 
-/// For Nodes that join one at a time, the time from sending each until a watch shows its CIDRs.
-async fn waits(cluster: &Cluster, joining: std::ops::Range<usize>) -> Vec<f64> {
+/// For Nodes that join one at a time, the time from sending each until a watch shows its CIDRs, and
+/// how much of that was a store commit.
+async fn waits(cluster: &Cluster, granter: &Granter, joining: Range<usize>) -> Vec<[f64; 2]> {
     let api = cluster.api::<Node>();
     let now = api.list_metadata(&ListParams::default().limit(1)).await.expect("a list").metadata;
     let from = now.resource_version.expect("a version");
     let mut events = api.watch(&WatchParams::default(), &from).await.expect("a watch").boxed();
-    let mut waits = Vec::new();
+    let (mut waits, mut committed) = (Vec::new(), granter.committing().await);
     for node in joining.map(kubelet_node) {
         let began = Instant::now();
         cluster.create(&node).await;
         while !matches!(events.try_next().await.expect("an event").expect("an event"),
             WatchEvent::Modified(seen) if seen.metadata.name == node.metadata.name)
         {}
-        waits.push(began.elapsed().as_secs_f64());
+        let waited = began.elapsed().as_secs_f64();
+        let before = std::mem::replace(&mut committed, granter.committing().await);
+        waits.push([waited, committed - before]);
+        tokio::time::sleep_until((began + JOIN_PERIOD).into()).await;
     }
     waits
 }
 
-/// Seconds for all, peak bytes, the p50 and p99 wait of a Node that joins later, and a commit's time.
-async fn measure(side: Side, nodes: usize, joining: usize) -> [f64; 5] {
+/// Seconds for all, peak bytes, and the p50 and p99 of a later Node's wait and of its commit.
+async fn measure(side: Side, nodes: usize, joining: usize) -> [f64; 6] {
     let cluster = Cluster::builder().production_settings().start().await;
     cluster.create_all((0..nodes).map(kubelet_node)).await;
     let began = Instant::now();
@@ -119,7 +124,7 @@ async fn measure(side: Side, nodes: usize, joining: usize) -> [f64; 5] {
         }
         Side::BarePatches => {
             patch_all(&cluster, nodes).await;
-            return [began.elapsed().as_secs_f64(), 0.0, 0.0, 0.0, 0.0];
+            return [began.elapsed().as_secs_f64(), 0.0, 0.0, 0.0, 0.0, 0.0];
         }
     };
     granter.granted(nodes).await;
@@ -128,15 +133,13 @@ async fn measure(side: Side, nodes: usize, joining: usize) -> [f64; 5] {
         cluster.wait_for_all_pod_cidrs().await.into_values().flatten().collect();
     assert_eq!(distinct.len(), 2 * nodes);
 
-    let before = granter.commits().await;
-    let waits = waits(&cluster, nodes..nodes + joining).await;
-    let after = granter.commits().await;
-    let commit = (after[0] - before[0]) / (after[1] - before[1]).max(1.0);
-    [took, memory, percentile(waits.clone(), 50.0), percentile(waits, 99.0), commit]
+    let waits = waits(&cluster, &granter, nodes..nodes + joining).await;
+    let of = |figure: usize, percent| percentile(waits.iter().map(|it| it[figure]), percent);
+    [took, memory, of(0, 50.0), of(0, 99.0), of(1, 50.0), of(1, 99.0)]
 }
 
 pub async fn run(bench: &Bench) {
-    let (nodes, joining) = (bench.size(5000), bench.size(300));
+    let (nodes, joining) = (bench.size(5000), bench.size(500));
     let sides = [Side::Cadastre, Side::ControllerManager(UNTHROTTLED), Side::BarePatches];
     let [ours, theirs, bare] =
         bench.alternate(sides, async |it| measure(it, nodes, joining).await).await;
@@ -155,7 +158,7 @@ pub async fn run(bench: &Bench) {
             format!("{}, {}", time(figures[2]), time(figures[3])),
         );
     }
-    row("One store commit, mean", time(ours[4]));
+    row("Its store commit, p50 and p99", format!("{}, {}", time(ours[4]), time(ours[5])));
 }
 
 /// This measures kube-controller-manager's limit of 20 requests a second, and nothing else about it.
