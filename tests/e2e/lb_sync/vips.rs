@@ -16,6 +16,8 @@ async fn ovn_follows_services_through_every_change() {
     changes_leave_nothing_stale(&lab, &sync).await;
     drift_is_repaired(&lab, &sync).await;
     external_ips_capture_nothing(&lab).await;
+    local_policies_are_reported(&lab).await;
+    terminating_backends_serve_only_when_none_is_ready(&lab).await;
     lab.assert_at_rest(&sync).await;
     assert_eq!(sync.metric("cadastre_ovn_transactions_total", &[("result", "refused")]).await, 0.0);
 
@@ -184,4 +186,37 @@ async fn external_ips_capture_nothing(lab: &Lab) {
             &["cadastre/default/heir/tcp@pods 192.0.2.1:80=10.16.0.3:8080"],
         )
         .await;
+}
+
+async fn local_policies_are_reported(lab: &Lab) {
+    let policies = ["internalTrafficPolicy", "externalTrafficPolicy"];
+    lab.service("local", json!({"type": "NodePort", policies[0]: "Local", policies[1]: "Local"}))
+        .await;
+    let note = lab.cluster.wait_for_event("local", "NotHonoured").await;
+    for policy in policies {
+        assert!(note.contains(&format!("{policy}: Local")), "{note}");
+    }
+}
+
+async fn terminating_backends_serve_only_when_none_is_ready(lab: &Lab) {
+    lab.service("drain", json!({"clusterIP": "10.96.0.12"})).await;
+    let ready = json!({"ready": true});
+    let starting = json!({"ready": false, "serving": false, "terminating": false});
+    let draining = json!({"ready": false, "serving": true, "terminating": true});
+    let drained = json!({"ready": false, "serving": false, "terminating": true});
+    for (conditions, backends) in [
+        ([&ready, &draining], "10.16.0.3:8080"),
+        ([&starting, &draining], "10.16.0.4:8080"),
+        ([&starting, &drained], ""),
+    ] {
+        let addresses = ["10.16.0.3", "10.16.0.4"];
+        let mut slice =
+            json!(cadastre_tests::ovn::slice("drain", json!([{"port": 8080}]), &addresses));
+        for (at, conditions) in conditions.into_iter().enumerate() {
+            slice["endpoints"][at]["conditions"] = conditions.clone();
+        }
+        lab.cluster.apply_json(slice).await;
+        let expected = format!("cadastre/default/drain/tcp@pods 10.96.0.12:80={backends}");
+        lab.ovn.wait_for_vips("/drain/", &[&expected]).await;
+    }
 }
