@@ -18,7 +18,7 @@ pub async fn play(stage: &mut Stage) {
     let example = workspace().join("docs/examples/loadbalancerpool.yaml");
     stage.cluster.apply(&std::fs::read_to_string(example).expect("the example")).await;
     stage.show("kubectl get service shop", &["192.0.2.2,2001:db8:1::1"]).await;
-    stage.show("kubectl cadastre whois 192.0.2.2", &["default/shop"]).await;
+    stage.show("kubectl cadastre whois 192.0.2.2 --space default", &["default/shop"]).await;
 
     stage.say("Two Pods become ready, and a real OVN gets them as backends.");
     let backends = "10.16.0.3:8443,10.16.0.4:8443";
