@@ -64,7 +64,7 @@ A controller: a workload with the flags and permissions that all of them have. I
   (print "--space=" $.Values.space)
   (ternary (print "--namespace=" $.Release.Namespace) (print "--allocator=" (join "," $.Values.allocator.externalURLs)) $.Values.allocator.enabled) }}
 {{- include "cadastre.workload" (merge (dict "args" (concat $args .args)) .) }}
-{{- $events := dict "apiGroups" (list "events.k8s.io") "resources" (list "events") "verbs" (list "create") }}
+{{- $events := dict "apiGroups" (list "events.k8s.io") "resources" (list "events") "verbs" (ternary list (list "get" "create" "patch") (eq $mode "observe")) }}
 {{- $identity := dict "apiGroups" (list "") "resources" (list "namespaces") "resourceNames" (list "kube-system") "verbs" (list "get") }}
 {{- $rules := list }}
 {{- range concat .rules (list $events $identity) }}

@@ -10,6 +10,8 @@ use anyhow::{bail, ensure};
 use cadastre_ledger::Retention;
 use cadastre_runtime::{flags, lease::LeaseFlags};
 
+use crate::keeper::Staleness;
+
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
 pub(crate) enum StoreKind {
     /// A file under --data-dir, for one replica
@@ -61,7 +63,7 @@ pub struct Flags {
     #[arg(long, value_name = "DURATION", default_value = "168h", value_parser = flags::duration)]
     history_retention: Duration,
 
-    /// The most entries that history keeps; a release or a pool's edit makes one
+    /// The most entries that history keeps; past it, the manager that has the most loses its oldest
     #[arg(long, value_name = "N", default_value_t = Retention::default().entries)]
     history_max_entries: usize,
 
@@ -82,6 +84,12 @@ impl Flags {
 
     pub(crate) fn retention(&self) -> Retention {
         Retention { age: self.history_retention, entries: self.history_max_entries }
+    }
+
+    pub(crate) fn staleness(&self) -> Staleness {
+        // A heartbeat is up to a second old when it waits for the Lease's next renewal.
+        let unknown_after = self.lease.retry_period + cadastre_api::CONFIRM_WITHIN;
+        Staleness { unknown_after, refuse_after: 2 * self.lease.lease_duration }
     }
 
     /// The `host:port` to publish for a replica that listens on `bound`.

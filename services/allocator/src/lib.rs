@@ -16,16 +16,16 @@ use tokio::net::TcpListener;
 pub use self::flags::Flags;
 use self::{
     flags::StoreKind,
-    keeper::{Desk, Keeper, Settings},
+    keeper::{Beacon, Desk, Keeper, Settings},
     store::{Embedded, Kubernetes},
 };
 
 /// Serves until the process is asked to stop.
 pub async fn run(flags: Flags, service: Service) -> anyhow::Result<()> {
-    let ready = service.health().condition("the ledger to be loaded");
+    let ready = service.health().condition("a current copy of the ledger");
     flags.check()?;
     let reserved = flags.reserved.as_deref().map(reserved::read).transpose()?.unwrap_or_default();
-    let settings = Settings { retention: flags.retention(), reserved };
+    let settings = Settings { retention: flags.retention(), reserved, limits: flags.staleness() };
     let credentials = flags.tls_dir.clone().map(tls::Credentials::load).transpose()?;
     let listener = TcpListener::bind(flags.listen)
         .await
@@ -47,11 +47,16 @@ pub async fn run(flags: Flags, service: Service) -> anyhow::Result<()> {
     let (desk, jobs) = Desk::new(settings, cluster.as_ref().map(|(_, election)| election.clone()));
     let _gauges = metrics::export(&service, desk.clone(), credentials.clone());
     tracing::info!(%address, tls = credentials.is_some(), "serving gRPC");
-    service.spawn_vital("the gRPC server", grpc::serve(desk.clone(), listener, credentials));
+    service.spawn_vital("the gRPC server", grpc::serve(desk.clone(), ready, listener, credentials));
 
-    let keeper = Keeper { desk, jobs, ready, service };
+    let keeper = |beacon| Keeper { desk, jobs, beacon, service };
     match cluster {
-        None => keeper.run_alone(Embedded::new(&flags.data_dir)).await,
-        Some((store, election)) => keeper.run_elected(store, &election).await,
+        None => {
+            let beacon = Beacon::File(flags.data_dir.join("heartbeat"));
+            keeper(beacon).run_alone(Embedded::new(&flags.data_dir)).await
+        }
+        Some((store, election)) => {
+            keeper(Beacon::Lease(election.clone())).run_elected(store, &election).await
+        }
     }
 }

@@ -10,7 +10,7 @@ use cadastre_runtime::{
     ScrapeHook, Service,
     metrics::{counter, float_gauge, gauge, histogram},
 };
-use prometheus::{GaugeVec, Histogram, HistogramVec, IntCounterVec, IntGaugeVec};
+use prometheus::{GaugeVec, Histogram, HistogramVec, IntCounter, IntCounterVec, IntGaugeVec};
 use tokio::{runtime::Handle, task::block_in_place, time::timeout};
 
 use crate::{
@@ -51,7 +51,23 @@ pub static STORE_FAILURES: LazyLock<IntCounterVec> = LazyLock::new(|| {
     )
 });
 
+pub static STORE_REPAIRS: LazyLock<IntCounter> = LazyLock::new(|| {
+    counter(
+        "cadastre_store_repairs_total",
+        "Times that a damaged store was written again from memory.",
+        &[],
+    )
+    .with_label_values(NO_LABELS)
+});
+
+pub static CLOCK_STEPS: LazyLock<IntCounter> = LazyLock::new(|| {
+    counter("cadastre_clock_steps_total", "Steps of the clock that lasted, and were followed.", &[])
+        .with_label_values(NO_LABELS)
+});
+
 struct Gauges {
+    exported: GaugeVec,
+    unkept: IntGaugeVec,
     leader: IntGaugeVec,
     revision: IntGaugeVec,
     claims: IntGaugeVec,
@@ -65,6 +81,16 @@ struct Gauges {
 /// Computes the gauges for each scrape, so that a deleted pool's series go with it.
 pub fn export(service: &Service, desk: Arc<Desk>, credentials: Option<Credentials>) -> ScrapeHook {
     let gauges = Arc::new(Gauges {
+        exported: float_gauge(
+            "cadastre_last_export_timestamp_seconds",
+            "When an export of this ledger was last saved; 0 if none is known.",
+            &[],
+        ),
+        unkept: gauge(
+            "cadastre_record_gap",
+            "1 while lookups of some of a controller's addresses answer unknown, else 0.",
+            &["manager"],
+        ),
         leader: gauge(
             "cadastre_allocator_leader",
             "1 while this replica takes writes, else 0.",
@@ -96,6 +122,8 @@ pub fn export(service: &Service, desk: Arc<Desk>, credentials: Option<Credential
         &["certificate"],
     );
     LazyLock::force(&COMMIT_SECONDS);
+    LazyLock::force(&STORE_REPAIRS);
+    LazyLock::force(&CLOCK_STEPS);
     for operation in ["load", "write"] {
         STORE_FAILURES.with_label_values(&[operation]);
     }
@@ -112,6 +140,7 @@ pub fn export(service: &Service, desk: Arc<Desk>, credentials: Option<Credential
         if matches!(outcome, Ok(Err(_))) {
             gauges.leader.with_label_values(NO_LABELS).set(0);
             gauges.sessions.reset();
+            gauges.unkept.reset();
         }
     })
 }
@@ -123,6 +152,15 @@ impl Gauges {
         self.revision.with_label_values(NO_LABELS).set(books.revision as i64);
         self.claims.with_label_values(NO_LABELS).set(ledger.claim_count() as i64);
         self.history.with_label_values(NO_LABELS).set(ledger.history_len() as i64);
+
+        self.exported.with_label_values(NO_LABELS).set(books.exported.0 as f64 / 1000.0);
+
+        self.unkept.reset();
+        for manager in ledger.controllers().map(|it| it.manager.as_str()) {
+            let unkept =
+                ledger.away_since(manager).is_some() || ledger.unrecorded(manager).is_some();
+            self.unkept.with_label_values(&[manager]).set(unkept.into());
+        }
 
         self.sessions.reset();
         for (manager, observe) in books.sessions.iter() {

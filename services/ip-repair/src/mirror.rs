@@ -5,13 +5,13 @@ use std::{
     sync::Arc,
 };
 
-use cadastre_client::{Census, Error as LedgerError};
-use cadastre_controller::{Key, Next, Object};
+use cadastre_client::{Census, Error as LedgerError, Owners, Use};
+use cadastre_controller::{Carried, Key, Next, Object};
 use cadastre_ledger::{Claim, Pool};
 
 use crate::{
     controller::{Controller, POOLS},
-    objects::{Service, ServiceCidr, blocks_of, ranges_of},
+    objects::{Service, ServiceCidr, blocks_of, held_since, ranges_of},
     plan::claims::{Entries, entries},
 };
 
@@ -22,7 +22,15 @@ impl Controller {
     /// Keeps a session open, and looks at everything again whenever there is a new one.
     pub fn open_session(self: &Arc<Self>) {
         let (it, opened) = (self.clone(), self.clone());
-        self.term.open_session(
+        let services = self.services.clone();
+        let read = move |service: &Object<Service>| Use {
+            carried: services.adoption(&service.meta, PURPOSE, blocks_of(service)),
+            awaits: service.body.is_err(),
+            since: held_since(service),
+        };
+        let owners = Owners { unique: true, ..Owners::default() };
+        self.term.keep_record(
+            Carried { store: self.seen.services.clone(), owners, read: Box::new(read) },
             move || it.clone().census(),
             move || {
                 let claims = opened.term.ledger().claims();

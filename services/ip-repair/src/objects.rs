@@ -1,10 +1,11 @@
 //! All that ip-repair keeps of a Service, an IPAddress and a ServiceCIDR.
 
-use std::net::IpAddr;
+use std::{net::IpAddr, time::Duration};
 
 use cadastre_controller::{Key, Object};
-use cadastre_ledger::{Block, Family, Name};
-use serde::Deserialize;
+use cadastre_ledger::{Block, Family, Name, Time};
+use jiff::Timestamp;
+use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Value, json};
 
 /// The `managed-by` label of the API server's IPAddresses. Its loop deletes a Service's with any other.
@@ -14,7 +15,11 @@ const SERVICES: &str = "services";
 /// A Service's ClusterIPs: none if it is headless or an ExternalName.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(from = "WireService")]
-pub struct Service(pub Vec<ClusterIp>);
+pub struct Service {
+    pub cluster_ips: Vec<ClusterIp>,
+    /// The last time that anyone wrote to its spec, if managedFields says.
+    pub spec_written: Option<Timestamp>,
+}
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct ClusterIp {
@@ -37,7 +42,7 @@ impl ClusterIp {
 
 /// The ClusterIPs that a Service is known to have.
 pub fn cluster_ips(service: &Object<Service>) -> impl Iterator<Item = &ClusterIp> {
-    service.body.iter().flat_map(|body| &body.0)
+    service.body.iter().flat_map(|body| &body.cluster_ips)
 }
 
 /// Those of them that are addresses.
@@ -47,6 +52,14 @@ pub fn addresses_of(service: &Object<Service>) -> impl Iterator<Item = IpAddr> {
 
 pub fn blocks_of(service: &Object<Service>) -> Vec<Block> {
     addresses_of(service).map(Block::from).collect()
+}
+
+/// Since when a Service has certainly had its ClusterIPs. That is its creation, unless it has been
+/// edited since: it may have been an ExternalName, or of one family.
+pub fn held_since(service: &Object<Service>) -> Option<Time> {
+    let written = service.body.as_ref().ok()?.spec_written?;
+    // Both are cut to the second.
+    Some(Time::from(written.max(service.meta.creation_timestamp)) + Duration::from_secs(1))
 }
 
 /// An IPAddress. Its name is the address.
@@ -121,7 +134,28 @@ pub fn ranges_of(cidr: &Object<ServiceCidr>) -> impl Iterator<Item = Block> {
 
 #[derive(Deserialize)]
 struct WireService {
+    #[serde(default)]
+    metadata: WireServiceMetadata,
     spec: WireServiceSpec,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct WireServiceMetadata {
+    managed_fields: Vec<ManagedFields>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ManagedFields {
+    time: Option<Timestamp>,
+    fields_v1: ManagedRoot,
+}
+
+#[derive(Default, Deserialize)]
+struct ManagedRoot {
+    #[serde(rename = "f:spec")]
+    spec: Option<IgnoredAny>,
 }
 
 /// The API server fills `clusterIPs` from `clusterIP`, so the list says it all.
@@ -134,7 +168,12 @@ struct WireServiceSpec {
 impl From<WireService> for Service {
     fn from(wire: WireService) -> Self {
         let set = wire.spec.cluster_ips.iter().filter(|text| !matches!(text.as_str(), "" | "None"));
-        Self(set.map(|text| ClusterIp::new(text)).collect())
+        let writers = wire.metadata.managed_fields.iter().filter(|it| it.fields_v1.spec.is_some());
+        let times: Option<Vec<Timestamp>> = writers.map(|it| it.time).collect();
+        Self {
+            cluster_ips: set.map(|text| ClusterIp::new(text)).collect(),
+            spec_written: times.and_then(|times| times.into_iter().max()),
+        }
     }
 }
 
@@ -213,7 +252,23 @@ mod tests {
     fn headless_and_external_name_services_have_no_cluster_ip() {
         for spec in [json!({"clusterIPs": ["None"]}), json!({"type": "ExternalName"})] {
             let service: Service = serde_json::from_value(json!({"spec": spec})).unwrap();
-            assert_eq!(service.0, []);
+            assert_eq!(service.cluster_ips, []);
+        }
+    }
+
+    #[test]
+    fn a_service_has_had_its_addresses_since_its_spec_was_last_written() {
+        let write = |second: u8, part: &str| json!({"time": format!("1970-01-01T00:00:{second}Z"), "fieldsV1": {part: {}}});
+        for (writes, expected) in [
+            (json!([]), None),
+            (json!([write(10, "f:spec"), write(30, "f:status")]), Some(11_000)),
+            (json!([write(20, "f:spec"), write(10, "f:spec")]), Some(21_000)),
+            (json!([write(10, "f:spec"), {"fieldsV1": {"f:spec": {}}}]), None),
+        ] {
+            let metadata =
+                json!({"creationTimestamp": "1970-01-01T00:00:10Z", "managedFields": writes});
+            let service = Object::decode(&json!({"metadata": metadata, "spec": {}}).to_string());
+            assert_eq!(held_since(&service.unwrap()), expected.map(Time), "{writes}");
         }
     }
 

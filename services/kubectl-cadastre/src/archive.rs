@@ -1,6 +1,7 @@
 //! The export format: JSON Lines, with a header first and a seal last.
 
 use std::{
+    collections::BTreeMap,
     io::{BufRead, Read},
     sync::Arc,
 };
@@ -9,7 +10,7 @@ use anyhow::{Context, bail, ensure};
 use aws_lc_rs::digest::{self, SHA256};
 use cadastre_api::limits;
 use cadastre_client::Export;
-use cadastre_ledger::{Cluster, Ended, Name, Origin, Past, Record};
+use cadastre_ledger::{Cause, Cluster, Controller, Ended, Gap, Name, Origin, Past, Range, Record};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -19,7 +20,7 @@ use crate::{
 };
 
 const FORMAT: &str = "cadastre-export";
-const VERSION: u64 = 1;
+const VERSION: u64 = cadastre_api::FORMAT as u64;
 /// Several times the longest record that a ledger can hold.
 const LINE_BYTES: u64 = 4 << 20;
 
@@ -56,6 +57,21 @@ enum Line {
         rests_until: Timestamp,
         claim: views::Claim,
     },
+    /// This and the next two are new in version 2. A rest is always of a claim.
+    Rest(Box<Line>),
+    Controller {
+        manager: Name,
+        unpooled_space: Name,
+        unique_owners: bool,
+    },
+    Gap {
+        manager: Name,
+        sequence: u64,
+        reason: String,
+        from: Timestamp,
+        until: Option<Timestamp>,
+        areas: BTreeMap<Name, Vec<String>>,
+    },
     /// The digest is of all the lines before, each ended by a line feed.
     End {
         sha256: String,
@@ -69,6 +85,21 @@ impl From<&Record> for Line {
             Record::Cluster(Cluster { name, uid }) => Self::Cluster { name, uid },
             Record::Pool(pool) => Self::Pool(pool.as_ref().into()),
             Record::Claim(claim) => Self::Claim(claim.as_ref().into()),
+            Record::Rest(past) => Self::Rest(Box::new((&Record::Past(past)).into())),
+            Record::Controller(Controller { manager, unpooled_space, unique_owners }) => {
+                Self::Controller { manager, unpooled_space, unique_owners }
+            }
+            Record::Gap(gap) => {
+                let texts = |ranges: &[Range]| ranges.iter().map(Range::to_string).collect();
+                Self::Gap {
+                    manager: gap.manager.clone(),
+                    sequence: gap.sequence,
+                    reason: gap.cause.as_str().into(),
+                    from: moment(gap.from),
+                    until: gap.until.map(moment),
+                    areas: gap.areas.iter().map(|(space, it)| (space.clone(), texts(it))).collect(),
+                }
+            }
             Record::Past(past) => {
                 let (sequence, until) = (past.sequence, moment(past.until));
                 match &past.what {
@@ -107,6 +138,25 @@ impl TryFrom<Line> for Record {
                 let (claim, rests_until) = (claim.try_into()?, rests_until.into());
                 past(sequence, until, Ended::Claim { claim, departed, rests_until })
             }
+            Line::Rest(line) => match Self::try_from(*line)? {
+                Self::Past(past) => Self::Rest(past),
+                _ => bail!("only what has ended can rest"),
+            },
+            Line::Controller { manager, unpooled_space, unique_owners } => {
+                Self::Controller(Controller { manager, unpooled_space, unique_owners })
+            }
+            Line::Gap { manager, sequence, reason, from, until, areas } => {
+                let named = Cause::NAMES.iter().find(|(_, name)| *name == reason);
+                let (cause, _) =
+                    *named.with_context(|| format!("{reason:?} is no reason for a gap"))?;
+                let ranges =
+                    areas.iter().flat_map(|(space, it)| it.iter().map(move |it| (space, it)));
+                let areas =
+                    ranges.map(|(space, it)| anyhow::Ok((space.clone(), Range::from_printed(it)?)));
+                let (from, until) = (from.into(), until.map(Into::into));
+                let areas = areas.collect::<Result<_, _>>()?;
+                Self::Gap(Gap { manager, sequence, cause, from, until, areas }.into())
+            }
             Line::End { .. } => bail!("the seal is no record"),
         };
         record.check()?;
@@ -124,7 +174,11 @@ fn line(value: &impl Serialize) -> anyhow::Result<String> {
 
 /// The text of an export.
 pub fn write(Export { revision, records }: &Export) -> anyhow::Result<String> {
-    let mut text = line(&Header { format: FORMAT.into(), version: VERSION, revision: *revision })?;
+    // An older allocator's export stays one that its own release can import.
+    let is_new =
+        |it: &Record| matches!(it, Record::Rest(_) | Record::Gap(_) | Record::Controller(_));
+    let version = if records.iter().any(is_new) { VERSION } else { 1 };
+    let mut text = line(&Header { format: FORMAT.into(), version, revision: *revision })?;
     for record in records {
         text += &line(&Line::from(record))?;
     }
@@ -145,16 +199,38 @@ fn lines(mut input: impl BufRead) -> impl Iterator<Item = anyhow::Result<(usize,
     all.filter(|line| !matches!(line, Ok((_, text)) if text.is_empty()))
 }
 
+fn header(line: &str) -> Option<Header> {
+    serde_json::from_str::<Header>(line).ok().filter(|it| it.format == FORMAT)
+}
+
+/// What the first lines of an export say of it.
+pub struct Label {
+    /// Unknown if its second line cannot be read.
+    pub ledger_id: Option<Name>,
+    pub revision: u64,
+}
+
+/// `None` if `input` is not an export. A byte-order mark says how it is encoded.
+pub fn label(input: impl Read) -> Option<Label> {
+    let mut lines = lines(std::io::BufReader::new(encoding_rs_io::DecodeReaderBytes::new(input)));
+    let Header { revision, .. } = header(&lines.next()?.ok()?.1)?;
+    let second = lines.next().and_then(Result::ok);
+    let ledger_id = match second.and_then(|(_, text)| serde_json::from_str(&text).ok()) {
+        Some(Line::Origin { id, .. }) => Some(id),
+        _ => None,
+    };
+    Some(Label { ledger_id, revision })
+}
+
 /// Reads a whole export, or fails.
 pub fn read(input: impl BufRead) -> anyhow::Result<Export> {
     let mut lines = lines(input);
     let (_, mut text) = lines.next().context("it is empty")??;
-    let header = serde_json::from_str::<Header>(&text).ok().filter(|it| it.format == FORMAT);
-    let Header { version, revision, .. } =
-        header.context("its first line is not the header that `kubectl cadastre export` writes")?;
+    let Header { version, revision, .. } = header(&text)
+        .context("its first line is not the header that `kubectl cadastre export` writes")?;
     ensure!(
-        version == VERSION,
-        "it has format version {version}, and this program reads version {VERSION}; upgrade it"
+        (1..=VERSION).contains(&version),
+        "it has format version {version}, and this program reads up to version {VERSION}; upgrade it"
     );
 
     let (mut records, mut seen) = (Vec::new(), digest::Context::new(&SHA256));

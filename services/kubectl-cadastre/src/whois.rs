@@ -1,9 +1,8 @@
 //! `whois`: the path down the tree to an address, now or in the past.
 
-use std::fmt::Write;
+use std::{fmt::Write, sync::Arc};
 
-use cadastre_client::Answer;
-use cadastre_ledger::{Block, Lookup, Name, Pool, Time};
+use cadastre_ledger::{Answer, Block, Cause, Claim, Lookup, Name, Pool, Time, Unknown};
 use jiff::{SignedDuration, Span, SpanRelativeTo, Timestamp, Zoned, civil, tz::TimeZone};
 use serde::Serialize;
 
@@ -47,8 +46,36 @@ struct Report<'a> {
     block: Block,
     at: Option<Timestamp>,
     state: State,
+    /// Why the state is unknown.
+    reason: Option<&'static str>,
     known_since: Timestamp,
     paths: Vec<Path<'a>>,
+    gaps: Vec<Gap<'a>>,
+}
+
+#[derive(Serialize)]
+struct Gap<'a> {
+    reason: &'static str,
+    message: String,
+    manager: Option<&'a Name>,
+    from: Option<Timestamp>,
+    until: Option<Timestamp>,
+    before: Option<views::Claim>,
+    after: Option<views::Claim>,
+}
+
+impl<'a> From<&'a Unknown> for Gap<'a> {
+    fn from(unknown: &'a Unknown) -> Self {
+        Self {
+            reason: unknown.cause.as_str(),
+            message: explain(unknown),
+            manager: Some(&unknown.manager).filter(|manager| !manager.is_empty()),
+            from: unknown.from.map(moment),
+            until: unknown.until.map(moment),
+            before: unknown.before.as_deref().map(Into::into),
+            after: unknown.after.as_deref().map(Into::into),
+        }
+    }
 }
 
 #[derive(Serialize)]
@@ -71,7 +98,7 @@ impl Args {
         let Self { address: block, at, .. } = self;
         let space = self.space.as_deref().unwrap_or_default();
         let client = globals.connect.allocator().await?;
-        let answer = client.lookup(space, block, at.map(Time::from)).await?;
+        let answer = client.whois(space, block, at.map(Time::from)).await?;
         let paths = answer.paths.iter().map(|path| Path {
             space: &path.space,
             pools: views::all(&path.pools),
@@ -82,7 +109,9 @@ impl Args {
             truncated: path.truncated,
         });
         let (state, known_since) = (state(block, &answer), moment(answer.known_since));
-        let report = Report { block, at, state, known_since, paths: paths.collect() };
+        let gaps: Vec<Gap> = answer.unknowns.iter().map(Into::into).collect();
+        let reason = gaps.first().filter(|_| state == State::Unknown).map(|gap| gap.reason);
+        let report = Report { block, at, state, reason, known_since, paths: paths.collect(), gaps };
         globals.output.print(&report, || self.describe(state, &answer))
     }
 
@@ -93,7 +122,7 @@ impl Args {
             Some(at) => (format!("At {at:.0}, "), "was"),
             None => (String::new(), "is"),
         };
-        let claims: Vec<_> = answer.paths.iter().flat_map(|path| &path.claims).collect();
+        let claims: Vec<_> = certain_claims(answer).collect();
         let verdict = match (state, &claims[..]) {
             (State::Held, [claim]) => format!("held by {claim}"),
             (State::Held, _) => format!("held by {}", counted(claims.len(), "claim")),
@@ -106,8 +135,14 @@ impl Args {
         };
         let partly = if is_uniform(block, state, answer) { "" } else { "in part " };
         let mut text = format!("{when}{name} {is} {partly}{verdict}.\n");
-        if answer.unknown {
-            let _ = writeln!(text, "History only goes back to {:.0}.", moment(answer.known_since));
+        for unknown in &answer.unknowns {
+            let _ = writeln!(text, "{}", explain(unknown));
+        }
+        if let Some(Unknown { before, after, .. }) =
+            answer.unknowns.first().filter(|_| state == State::Unknown)
+        {
+            before.iter().for_each(|it| text += &format!("Last seen before: {it}.\n"));
+            after.iter().for_each(|it| text += &format!("First seen after: {it}.\n"));
         }
         if !answer.paths.is_empty() {
             let _ = write!(text, "\n{}", table(block, &answer.paths));
@@ -117,6 +152,44 @@ impl Args {
         }
         text
     }
+}
+
+fn explain(Unknown { cause, manager, from, until, .. }: &Unknown) -> String {
+    let [from, until] = [from, until].map(|time| time.map(|it| format!("{:.0}", moment(it))));
+    let when = match (&from, &until) {
+        (Some(from), Some(until)) => format!("From {from} to {until}, "),
+        (Some(from), None) => format!("Since {from}, "),
+        (None, Some(until)) => format!("Until {until}, "),
+        (None, None) => "So far, ".into(),
+    };
+    let (is, does) = if until.is_some() { ("was", "did") } else { ("is", "does") };
+    when + &match cause {
+        Cause::Trimmed => {
+            return format!("History only goes back to {}.", until.unwrap_or_default());
+        }
+        Cause::Restored if manager.is_empty() => {
+            "the record was lost: the ledger was restored from an older copy.".into()
+        }
+        Cause::Restored => {
+            format!("the ledger {does} not have {manager}'s claims, which were lost.")
+        }
+        Cause::AllocatorDown => "no allocator is known to have kept this ledger.".into(),
+        Cause::ClockStep => {
+            "nothing can be dated: the allocator's clock stepped over this time.".into()
+        }
+        Cause::ClockBehind => {
+            "nothing can be dated: the allocator's clock showed this time twice.".into()
+        }
+        Cause::ManagerAway => format!("{manager} {is} not keeping its record."),
+        Cause::Unrecorded => format!("{manager} {is} behind with a change to this address."),
+        Cause::StaleReplica => "this replica cannot confirm that its copy is current.".into(),
+    }
+}
+
+fn certain_claims(answer: &Answer) -> impl Iterator<Item = &Arc<Claim>> {
+    let unconfirmed = || answer.unknowns.iter().flat_map(|it| &it.unconfirmed);
+    let claims = answer.paths.iter().flat_map(|path| &path.claims);
+    claims.filter(move |claim| unconfirmed().all(|it| it.key != claim.key))
 }
 
 fn pools(answer: &Answer) -> impl Iterator<Item = &Pool> {
@@ -129,8 +202,8 @@ fn state(block: Block, answer: &Answer) -> State {
         pools(answer).any(|pool| pool.reserved == reserved && pool.addresses().overlaps(block))
     };
     let states = [
-        (any(|path| !path.claims.is_empty()), State::Held),
-        (answer.unknown, State::Unknown),
+        (certain_claims(answer).next().is_some(), State::Held),
+        (!answer.unknowns.is_empty(), State::Unknown),
         (inside(true), State::Reserved),
         (any(|path| !path.resting.is_empty()), State::Resting),
         (inside(false), State::Free),
@@ -144,7 +217,7 @@ fn is_uniform(block: Block, state: State, answer: &Answer) -> bool {
     let paths = answer.paths.iter();
     let covered: cadastre_ledger::AddressSet = match state {
         State::Unknown | State::Unmanaged => return true,
-        State::Held => paths.flat_map(|it| &it.claims).flat_map(|it| it.blocks()).collect(),
+        State::Held => certain_claims(answer).flat_map(|it| it.blocks()).collect(),
         State::Resting => paths.flat_map(|it| &it.resting).map(|it| it.block).collect(),
         State::Excluded => pools(answer).flat_map(|it| it.ranges.clone()).collect(),
         State::Reserved | State::Free => pools(answer)

@@ -77,7 +77,11 @@ pub async fn run(
     this.watch().await;
 
     let (it, opened) = (this.clone(), this.clone());
-    term.open_session(move || it.clone().census(), move || opened.queue_addresses_and_pools());
+    term.keep_record(
+        this.carried(),
+        move || it.clone().census(),
+        move || opened.queue_addresses_and_pools(),
+    );
     let it = this.clone();
     term.sweep(move || it.clone().sweep());
     term.spawn("the VIP writer", vips::run(this.clone(), northbound));

@@ -68,7 +68,11 @@ pub async fn run(term: Term, settings: Settings) -> anyhow::Result<()> {
     this.refresh_catalog();
 
     let (it, opened) = (this.clone(), this.clone());
-    term.open_session(move || it.clone().census(), move || opened.queue_everything());
+    term.keep_record(
+        this.carried(),
+        move || it.clone().census(),
+        move || opened.queue_everything(),
+    );
     let it = this.clone();
     term.sweep(move || it.clone().sweep());
     let it = this.clone();

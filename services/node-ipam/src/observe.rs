@@ -7,8 +7,8 @@ use std::{
     time::{Duration, Instant},
 };
 
-use cadastre_client::Census;
-use cadastre_controller::{BlockIndex, Change, Key, Mode, Object, Store};
+use cadastre_client::{Census, Owners, Use};
+use cadastre_controller::{BlockIndex, Carried, Change, Key, Mode, Object, Store};
 use cadastre_ledger::{Block, Claim};
 use cadastre_pools::STATUS_DELAY;
 use parking_lot::Mutex;
@@ -190,6 +190,17 @@ impl Controller {
             .map(|claim| claim.addresses())
             .unwrap_or_default();
         blocks_of(node).into_iter().all(|block| claimed.contains(block))
+    }
+
+    /// A Node's age proves nothing: it gets its pod CIDRs later.
+    pub fn carried(&self) -> Carried<Node> {
+        let nodes = self.nodes.clone();
+        let read = move |node: &Object<Node>| {
+            let carried = nodes.adoption(&node.meta, PURPOSE, blocks_of(node));
+            Use { awaits: carried.blocks.is_empty(), carried, since: None }
+        };
+        let owners = Owners { unique: true, ..Owners::default() };
+        Carried { store: self.seen.nodes.clone(), owners, read: Box::new(read) }
     }
 
     /// The pools and all that Nodes carry, from consistent lists: what a new session starts from.

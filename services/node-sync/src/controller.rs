@@ -70,7 +70,11 @@ pub async fn run(term: Term, settings: Settings, arm: Arc<ComputeClient>) -> any
     this.store.synced().await;
 
     let (it, opened) = (this.clone(), this.clone());
-    term.open_session(move || it.clone().census(), move || opened.mirror_everything());
+    term.keep_record(
+        this.carried(),
+        move || it.clone().census(),
+        move || opened.mirror_everything(),
+    );
     let it = this.clone();
     term.sweep(move || it.clone().sweep());
     term.ready_after(this.descriptions.first_pass());

@@ -4,8 +4,8 @@ use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use anyhow::{Context, anyhow, bail};
 use cadastre_azure::{Machine, ResourceId};
-use cadastre_client::Census;
-use cadastre_controller::{Change, Key, Meta, Object};
+use cadastre_client::{Census, Owners, Use};
+use cadastre_controller::{Carried, Change, Key, Meta, Object};
 
 use crate::{
     controller::{Controller, PURPOSE},
@@ -147,6 +147,18 @@ impl Controller {
         let node = self.nodes.get(key).await?;
         self.doubted.lock().remove(key);
         Ok(mirror(node.as_ref(), &claims))
+    }
+
+    pub fn carried(&self) -> Carried<Node> {
+        let nodes = self.nodes.clone();
+        let read = move |node: &Object<Node>| {
+            let blocks = node.body.as_ref().map(Node::blocks).unwrap_or_default();
+            let carried = nodes.adoption(&node.meta, PURPOSE, blocks);
+            Use { carried, awaits: node.body.is_err(), since: None }
+        };
+        let owners =
+            Owners { unpooled_space: self.term.flags().space.as_str().into(), unique: true };
+        Carried { store: self.store.clone(), owners, read: Box::new(read) }
     }
 
     /// All that Nodes carry, from a consistent list: what a new session starts from.

@@ -5,8 +5,8 @@ use std::{
     sync::Arc,
 };
 
-use cadastre_client::Census;
-use cadastre_controller::{BlockIndex, Change, Index, Key, Object, Store};
+use cadastre_client::{Census, Owners, Use};
+use cadastre_controller::{BlockIndex, Carried, Change, Index, Key, Object, Store};
 use cadastre_ledger::{Adoption, Block, Claim};
 use cadastre_pools::STATUS_DELAY;
 use parking_lot::Mutex;
@@ -180,6 +180,21 @@ impl Controller {
         };
         slice.addresses.is_empty()
             || self.term.ledger().claim(&self.claim_key(&allocation.meta.key())).is_some_and(covers)
+    }
+
+    /// Claims go by name here, so an owner can leave and return under the same.
+    pub fn carried(self: &Arc<Self>) -> Carried<Slice> {
+        let this = self.clone();
+        let read = move |allocation: &Object<Slice>| {
+            let key = allocation.meta.key();
+            let carried = this.adoption(allocation).unwrap_or_else(|| Adoption {
+                key: this.claim_key(&key),
+                ..this.allocations.adoption(&allocation.meta, "", Vec::new())
+            });
+            Use { carried, awaits: true, since: None }
+        };
+        let (store, owners) = (self.seen.allocations.clone(), Owners::default());
+        Carried { store, owners, read: Box::new(read) }
     }
 
     /// The pools and all that allocations carry, from consistent lists: what a new session starts from.

@@ -76,6 +76,8 @@ pub async fn run(
     let fixed = settings.cluster_cidr.clone();
     let (ranges, ()) = tokio::join!(ranges::follow(&term, fixed, wake.clone()), store.synced());
 
+    // The new list of Nodes is all the sweep that it needs: any difference wakes a pass.
+    term.sweep(async || Ok(()));
     let (first_pass, passed) = oneshot::channel();
     term.ready_after(async { passed.await.unwrap_or_default() });
     let mut first_pass = Some(first_pass);

@@ -3,11 +3,13 @@
 //! Going out is `From<&Domain>`. Coming in is `TryFrom`, and is where text becomes addresses.
 #![warn(missing_docs)]
 
+mod gaps;
 mod records;
 mod refusal;
 mod replies;
 mod requests;
 
+pub use gaps::Confirmation;
 pub use records::{required, time_from, timestamp};
 pub use refusal::Refusal;
 pub use requests::{Release, or_default};
@@ -30,6 +32,12 @@ pub const LEASE: &str = "cadastre-allocator";
 /// The annotation on that Lease with the leader's `host:port`.
 pub const LEASE_ADDRESS: &str = "cadastre.dev/address";
 
+/// The format of ledgers and exports that this release writes, and the newest that it reads.
+pub const FORMAT: u32 = 2;
+
+/// How long a controller may go without confirming its record before it counts as away.
+pub const CONFIRM_WITHIN: std::time::Duration = std::time::Duration::from_secs(3);
+
 /// The manager of what admins reserve and allocate by hand.
 pub const ADMIN_MANAGER: &str = "admin";
 
@@ -47,6 +55,8 @@ pub mod limits {
     pub const LOOKUP: usize = 1000;
     /// Records in one import.
     pub const IMPORT: usize = 5_000_000;
+    /// Proofs in one confirmation.
+    pub const PROOFS: usize = 20_000;
 }
 
 /// Takes from `items` as many as fit one message of a stream, page or batch: at most `count`, and

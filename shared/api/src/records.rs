@@ -189,6 +189,9 @@ impl From<&Record> for v1::Record {
             Record::Pool(pool) => Kind::Pool(pool.as_ref().into()),
             Record::Claim(claim) => Kind::Claim(claim.as_ref().into()),
             Record::Past(past) => Kind::Past(past.as_ref().into()),
+            Record::Rest(past) => Kind::Rest(past.as_ref().into()),
+            Record::Gap(gap) => Kind::Gap(gap.as_ref().into()),
+            Record::Controller(controller) => Kind::Controller(controller.into()),
         };
         Self { kind: Some(kind) }
     }
@@ -206,6 +209,9 @@ impl TryFrom<v1::Record> for Record {
             Kind::Pool(pool) => Self::Pool(Arc::new(pool.try_into()?)),
             Kind::Claim(claim) => Self::Claim(Arc::new(claim.try_into()?)),
             Kind::Past(past) => Self::Past(Arc::new(past.try_into()?)),
+            Kind::Rest(past) => Self::Rest(Arc::new(past.try_into()?)),
+            Kind::Gap(gap) => Self::Gap(Arc::new(gap.try_into()?)),
+            Kind::Controller(controller) => Self::Controller(controller.into()),
         };
         record.check().map(|()| record)
     }

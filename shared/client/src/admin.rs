@@ -23,10 +23,22 @@ pub struct Export {
     pub records: Vec<Record>,
 }
 
+impl Export {
+    /// The id of the ledger that it was taken from.
+    pub fn ledger_id(&self) -> &str {
+        let id = self.records.iter().find_map(|record| match record {
+            Record::Origin(origin) => Some(origin.id.as_str()),
+            _ => None,
+        });
+        id.unwrap_or_default()
+    }
+}
+
 impl Client {
     /// Fetches the whole ledger, or fails: it never returns a part.
     pub async fn export(&self) -> Result<Export, Error> {
-        let mut stream = rpc!(self, Retry, export, v1::ExportRequest {})?;
+        let mut stream =
+            rpc!(self, Retry, export, v1::ExportRequest { format: cadastre_api::FORMAT })?;
         let (mut export, mut total) = (Export::default(), None);
         while let Some(message) = self.in_time(stream.message()).await? {
             export.revision = message.header.unwrap_or_default().revision;
@@ -37,6 +49,12 @@ impl Client {
             return Err(Error::Unanswered("the export ended early".into()));
         }
         Ok(export)
+    }
+
+    /// Tells the allocator that `export` has been saved, for the metric of the last one's age.
+    pub async fn note_export(&self, export: &Export) -> Result<(), Error> {
+        let ledger_id = export.ledger_id().into();
+        rpc!(self, Report, note_export, v1::NoteExportRequest { ledger_id }).map(drop)
     }
 
     /// Replaces the ledger. One that has claims or pools is overwritten only with `replace`.

@@ -9,7 +9,7 @@ use tokio::{
 };
 use tonic::{Response, Status, transport::Channel};
 
-use crate::{Config, Error, Replicas, error::chain};
+use crate::{Config, Error, Replicas, Tls, error::chain};
 
 pub(crate) type Stub = AllocatorServiceClient<Channel>;
 
@@ -107,7 +107,10 @@ impl Client {
             Ok(reply) => return Ok(reply.into_inner()),
             Err(error) => error,
         };
-        if error.reason().is_none_or(|reason| reason == Reason::NotLeader) {
+        // A refusal may be of the certificate that opened the connection, which has since been renewed.
+        let is_renewable = matches!(self.config.tls, Some(Tls::Dir(_)));
+        let reconnects = |it| it == Reason::NotLeader || it == Reason::Forbidden && is_renewable;
+        if error.reason().is_none_or(reconnects) {
             let mut route = self.route.lock().await;
             if route.generation == generation {
                 route.stub = None;

@@ -69,6 +69,8 @@ impl From<Status> for Error {
         } else if status.code() == Code::OutOfRange {
             // This is how tonic refuses a message past the size limit.
             Refusal::new(Reason::Invalid, text).into()
+        } else if status.code() == Code::Unimplemented {
+            Refusal::new(Reason::Unspecified, "the allocator is too old for this call").into()
         } else {
             Self::Unanswered(text)
         }

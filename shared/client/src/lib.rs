@@ -21,5 +21,5 @@ pub use config::{Config, DEFAULT_ALLOCATOR, Discover, Replicas, Tls, TlsPem};
 pub use connection::Client;
 pub use error::Error;
 pub use reads::{Answer, ClaimStatus, PoolStatus, WatchEvent};
-pub use registrar::{Census, Identity, Registrar, SessionState, Superseded};
+pub use registrar::{Cache, Census, Identity, Owners, Registrar, SessionState, Superseded, Use};
 pub use writes::{Held, Results};

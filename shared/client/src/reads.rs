@@ -33,7 +33,8 @@ pub struct ClaimStatus {
 pub struct Answer {
     /// One for each space that has anything there.
     pub paths: Vec<Lookup>,
-    /// Whether the time is before history begins, so that no claim means unknown and not free.
+    /// Whether the record has a gap there, so that no claim means unknown and not free.
+    /// [`Client::whois`] says why.
     pub unknown: bool,
     /// How far back history reaches.
     pub known_since: Time,
@@ -131,15 +132,35 @@ impl Client {
         block: Block,
         at: Option<Time>,
     ) -> Result<Answer, Error> {
+        let cadastre_ledger::Answer { paths, unknowns, known_since } =
+            self.whois(space, block, at).await?;
+        Ok(Answer { paths, unknown: !unknowns.is_empty(), known_since })
+    }
+
+    /// [`Client::lookup`], with the reasons for an "unknown".
+    pub async fn whois(
+        &self,
+        space: &str,
+        block: Block,
+        at: Option<Time>,
+    ) -> Result<cadastre_ledger::Answer, Error> {
         let (block, space, at) = (block.to_string(), space.into(), at.and_then(timestamp));
-        let reply = rpc!(
+        let mut reply = rpc!(
             self,
             Retry,
             lookup,
             v1::LookupRequest { block, space, at, consistent: self.consistent }
         )?;
-        let known_since = time_from(reply.known_since);
-        Ok(Answer { paths: read_all(reply.paths)?, unknown: reply.unknown, known_since })
+        if reply.unknown && reply.unknowns.is_empty() {
+            // An older allocator has only this reason, and does not give it.
+            let (cause, until) = (v1::Cause::Trimmed.into(), reply.known_since);
+            reply.unknowns.push(v1::Unknown { cause, until, ..Default::default() });
+        }
+        Ok(cadastre_ledger::Answer {
+            paths: read_all(reply.paths)?,
+            unknowns: read_all(reply.unknowns)?,
+            known_since: time_from(reply.known_since),
+        })
     }
 
     /// Opens one watch. When it ends, open another from the last cursor; if that is refused with

@@ -1,22 +1,25 @@
 //! Telling users, through Kubernetes Events and the log.
 
+mod publish;
+
 use std::{
-    collections::HashSet,
+    collections::HashMap,
     hash::{BuildHasher, RandomState},
-    sync::{Arc, LazyLock},
+    sync::Arc,
+    time::{Duration, Instant},
 };
 
-use cadastre_runtime::{Backoff, Service, metrics};
+use cadastre_runtime::Service;
 use k8s_openapi::{
     api::{core::v1::ObjectReference, events::v1::Event},
     apimachinery::pkg::apis::meta::v1::MicroTime,
 };
-use kube::{Api, Client, api::ObjectMeta};
+use kube::{Client, api::ObjectMeta};
 use parking_lot::Mutex;
-use prometheus::IntCounterVec;
 use tokio::sync::mpsc;
 
-use crate::{ApiError, Mode};
+use self::publish::{Lasting, Publisher, RENEW_AFTER};
+use crate::{ControllerFlags, Mode};
 
 /// The API server's limit on a note, in bytes.
 const NOTE_LIMIT: usize = 1024;
@@ -24,32 +27,27 @@ const NOTE_LIMIT: usize = 1024;
 const BACKLOG: usize = 5000;
 /// How many Events are remembered, at least, in order not to repeat them.
 const MEMORY: usize = 100_000;
-const ATTEMPTS: usize = 6;
-
-static EVENTS: LazyLock<IntCounterVec> = LazyLock::new(|| {
-    metrics::counter(
-        "cadastre_events_total",
-        "Events, by whether they reached the API server.",
-        &["result"],
-    )
-});
+/// The longest time between two looks at the Events whose cause lasts.
+const LONGEST_ROUND: Duration = Duration::from_secs(600);
 
 /// Logs and publishes Events without ever making the caller wait. The same reason and note for the
-/// same object are told once, so a reconcile can repeat them freely. In observe mode it only logs.
+/// same object are told once in half an hour, so a reconcile can repeat them freely. In observe mode
+/// it only logs.
 #[derive(Clone)]
 pub struct Events {
     controller: String,
     instance: String,
     told: Arc<Mutex<Told>>,
+    lasting: Lasting,
     outbox: Option<mpsc::Sender<(u64, Event)>>,
 }
 
-/// Hashes of what has been told, in two generations so that the oldest can be dropped in one go.
+/// When what was told, by its hash, in two generations so that the oldest can be dropped in one go.
 #[derive(Default)]
 struct Told {
     hasher: RandomState,
-    recent: HashSet<u64>,
-    older: HashSet<u64>,
+    recent: HashMap<u64, Instant>,
+    older: HashMap<u64, Instant>,
 }
 
 impl Told {
@@ -57,12 +55,15 @@ impl Told {
         self.hasher.hash_one((&object.uid, &object.namespace, &object.name, reason, note))
     }
 
-    /// Remembers `id`, and says whether it is new.
-    fn insert(&mut self, id: u64) -> bool {
+    /// Remembers `id`, and says whether it is to be told `now`.
+    fn insert(&mut self, id: u64, now: Instant) -> bool {
         if self.recent.len() >= MEMORY {
             self.older = std::mem::take(&mut self.recent);
         }
-        self.recent.insert(id) && !self.older.contains(&id)
+        let told = self.recent.get(&id).or(self.older.get(&id)).copied();
+        let told = told.filter(|told| now - *told < RENEW_AFTER);
+        self.recent.insert(id, told.unwrap_or(now));
+        told.is_none()
     }
 
     fn remove(&mut self, id: u64) {
@@ -72,11 +73,14 @@ impl Told {
 }
 
 impl Events {
-    pub(crate) fn start(service: &Service, client: Client, mode: Mode) -> Self {
-        let told = Arc::<Mutex<Told>>::default();
-        let outbox = (mode == Mode::Enforce).then(|| {
-            let (outbox, backlog) = mpsc::channel(BACKLOG);
-            service.spawn_vital("the Event publisher", publish(client, backlog, told.clone()));
+    pub(crate) fn start(service: &Service, client: Client, flags: &ControllerFlags) -> Self {
+        let (told, lasting) = <(Arc<Mutex<Told>>, Lasting)>::default();
+        let outbox = (flags.mode.unwrap_or_default() == Mode::Enforce).then(|| {
+            let ((outbox, backlog), told) = (mpsc::channel(BACKLOG), told.clone());
+            let publisher = Publisher { client, lasting: lasting.clone() };
+            let untell = move |id| told.lock().remove(id);
+            let round = flags.sweep_period.min(LONGEST_ROUND);
+            service.spawn_vital("the Event publisher", publisher.run(backlog, untell, round));
             outbox
         });
         let instance = std::env::var("POD_NAME").unwrap_or_else(|_| service.name().into());
@@ -84,30 +88,37 @@ impl Events {
             controller: format!("cadastre.dev/{}", service.name()),
             instance: cut(&instance, 128).into(),
             told,
+            lasting,
             outbox,
         }
     }
 
-    /// Tells of something wrong. For a state that lasts, [`crate::Findings`] also keeps a gauge.
+    /// Tells of something wrong. For a state that lasts, [`crate::Findings`] also keeps a gauge, and
+    /// keeps the Event from expiring.
     pub fn warn(&self, object: &ObjectReference, reason: &str, note: &str) {
-        self.tell("Warning", object, reason, note);
+        self.tell("Warning", object, reason, note, false);
+    }
+
+    /// Tells of something wrong, and keeps its Event there until [`Events::forget`].
+    pub(crate) fn keep_warning(&self, object: &ObjectReference, reason: &str, note: &str) {
+        self.tell("Warning", object, reason, note, true);
     }
 
     /// Tells of something that went as it should.
     pub fn normal(&self, object: &ObjectReference, reason: &str, note: &str) {
-        self.tell("Normal", object, reason, note);
+        self.tell("Normal", object, reason, note, false);
     }
 
     /// Lets the same thing be told again, should it happen again.
     pub fn forget(&self, object: &ObjectReference, reason: &str, note: &str) {
-        let mut told = self.told.lock();
-        let id = told.id(object, reason, note);
-        told.remove(id);
+        let id = self.told.lock().id(object, reason, note);
+        self.told.lock().remove(id);
+        self.lasting.lock().remove(&id);
     }
 
-    fn tell(&self, kind: &str, object: &ObjectReference, reason: &str, note: &str) {
+    fn tell(&self, kind: &str, object: &ObjectReference, reason: &str, note: &str, lasts: bool) {
         let id = self.told.lock().id(object, reason, note);
-        if !self.told.lock().insert(id) {
+        if self.lasting.lock().contains_key(&id) || !self.told.lock().insert(id, Instant::now()) {
             return;
         }
         let (namespace, name) =
@@ -133,51 +144,14 @@ impl Events {
             reporting_instance: Some(self.instance.clone()),
             ..Event::default()
         };
+        if lasts {
+            self.lasting.lock().insert(id, (event.clone(), Instant::now()));
+        }
         if outbox.try_send((id, event)).is_err() {
-            EVENTS.with_label_values(&["dropped"]).inc();
+            publish::count("dropped");
             self.told.lock().remove(id);
         }
     }
-}
-
-async fn publish(
-    client: Client,
-    mut backlog: mpsc::Receiver<(u64, Event)>,
-    told: Arc<Mutex<Told>>,
-) -> anyhow::Result<()> {
-    while let Some((id, event)) = backlog.recv().await {
-        let outcome = create(&client, &event).await;
-        EVENTS.with_label_values(&[if outcome.is_ok() { "published" } else { "dropped" }]).inc();
-        if let Err(error) = outcome {
-            tracing::warn!(%error, reason = event.reason, "cannot publish an Event");
-            if may_pass(&error) {
-                told.lock().remove(id);
-            }
-        }
-    }
-    // Every sender is gone, so the controller is on its way out; that is no failure of this task.
-    std::future::pending().await
-}
-
-async fn create(client: &Client, event: &Event) -> Result<(), ApiError> {
-    let api = Api::<Event>::namespaced(
-        client.clone(),
-        event.metadata.namespace.as_deref().unwrap_or_default(),
-    );
-    let (mut backoff, mut attempts) = (Backoff::default(), 0);
-    loop {
-        attempts += 1;
-        match api.create(&Default::default(), event).await.map_err(ApiError::from) {
-            Err(error) if may_pass(&error) && attempts < ATTEMPTS => backoff.wait().await,
-            // The name is ours alone, so a conflict is with an earlier attempt.
-            Err(error) if !error.is_conflict() => return Err(error),
-            _ => return Ok(()),
-        }
-    }
-}
-
-fn may_pass(error: &ApiError) -> bool {
-    error.is_outcome_unknown() || error.code() == Some(429)
 }
 
 /// An Event's name must be a DNS subdomain, which the name of, say, an IPv6 IPAddress is not.
@@ -217,12 +191,13 @@ mod tests {
 
     #[test]
     fn what_is_repeated_stays_remembered_while_memory_is_bounded() {
-        let mut told = Told::default();
-        assert!(told.insert(0));
+        let (mut told, now) = (Told::default(), Instant::now());
+        assert!(told.insert(0, now));
         for id in 1..3 * MEMORY as u64 {
-            assert!(told.insert(id));
-            assert!(id % 1000 != 0 || !told.insert(0));
+            assert!(told.insert(id, now));
+            assert!(id % 1000 != 0 || !told.insert(0, now));
         }
         assert!(told.recent.len() + told.older.len() <= 2 * MEMORY);
+        assert!(told.insert(0, now + RENEW_AFTER), "it is told again before its Event expires");
     }
 }

@@ -38,7 +38,7 @@ impl Finding {
 
 type Open = HashMap<Key, (ObjectReference, Vec<Finding>)>;
 
-/// The findings on one kind of object. Each gets a Warning Event when it appears, and counts in
+/// The findings on one kind of object. Each gets a Warning Event when it appears, which is renewed, and counts in
 /// `cadastre_findings` until it goes.
 pub struct Findings {
     controller: &'static str,
@@ -81,7 +81,7 @@ impl Findings {
             }
         }
         for finding in &findings {
-            self.events.warn(&object, finding.reason, &finding.note);
+            self.events.keep_warning(&object, finding.reason, &finding.note);
         }
         if !findings.is_empty() {
             open.insert(key, (object, findings));
@@ -110,6 +110,8 @@ impl Findings {
 impl Drop for Findings {
     /// The next leader reports them now.
     fn drop(&mut self) {
+        let keys: Vec<Key> = self.open.lock().keys().cloned().collect();
+        keys.iter().for_each(|key| self.clear(key));
         for reason in self.reasons {
             FINDINGS.remove_label_values(&[self.controller, reason]).ok();
         }

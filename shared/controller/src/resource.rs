@@ -1,6 +1,6 @@
 //! Live reads and conditional writes of one kind of object.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use cadastre_runtime::kubernetes::describe;
 use k8s_openapi::api::core::v1::ObjectReference;
@@ -11,7 +11,7 @@ use kube::{
     },
     core::{Request, Resource as _, Status},
 };
-use serde::Serialize;
+use serde::{Serialize, de::IgnoredAny};
 use serde_json::{Value, json};
 
 use crate::{FromProtobuf, Key, Lean, Meta, Mode, Object, Term, encoding::Encoding};
@@ -57,6 +57,14 @@ impl ApiError {
             if status.reason == "NotFound" && status.details.as_ref().is_some_and(|details| !details.name.is_empty()))
     }
 
+    /// How long the API server has asked to be left alone. The client obeys that by itself when it
+    /// comes as a header, which it cannot in the middle of a watch.
+    pub(crate) fn retry_after(&self) -> Duration {
+        let Self::Status(status) = self else { return Duration::ZERO };
+        let seconds = status.details.as_ref().map_or(0, |details| details.retry_after_seconds);
+        Duration::from_secs(seconds.into()).min(Duration::from_secs(600))
+    }
+
     /// Whether a write that failed so may have landed, or may land yet.
     pub fn is_outcome_unknown(&self) -> bool {
         matches!(self, Self::NoAnswer(_)) || self.code().is_some_and(|code| code >= 500)
@@ -86,7 +94,7 @@ impl From<serde_json::Error> for ApiError {
 
 /// One kind of object, in all namespaces, read as the [`Lean`] type `T`.
 ///
-/// Its writes are refused in observe mode and once the term is over, and are answered with metadata
+/// Its writes are refused in observe mode, on a stale view and once the term is over, and are answered with metadata
 /// alone, which spares the API server encoding the object.
 pub struct Resource<T> {
     pub(crate) term: Term,
@@ -198,6 +206,12 @@ impl<T: Lean> Resource<T> {
         }
     }
 
+    /// The resourceVersion that a list has now, from as small a list as can be had.
+    pub(crate) async fn version(&self) -> Result<String, ApiError> {
+        let list = self.request("").list_metadata(&ListParams::default().limit(1))?;
+        Ok(Encoding::<IgnoredAny>::Json.page(self.term.kube(), list).await?.version)
+    }
+
     /// Applies a JSON merge patch to exactly the version that was read; to any other it is a conflict.
     pub async fn patch_version(&self, read: &Meta, mut patch: Value) -> Result<Meta, ApiError> {
         patch["metadata"]["uid"] = read.uid.as_str().into();
@@ -289,6 +303,9 @@ impl<T: Lean> Resource<T> {
         match (self.term.mode(), self.term.is_current()) {
             (Mode::Observe, _) => Err(ApiError::NotSent("--mode is observe".into())),
             (_, false) => Err(ApiError::NotSent("this replica no longer leads".into())),
+            _ if !self.term.is_fresh() => {
+                Err(ApiError::NotSent("this replica's view is stale".into()))
+            }
             (Mode::Enforce, true) => Ok(()),
         }
     }

@@ -1,16 +1,23 @@
 //! A controller's session with the allocator, and the ledger's names for Kubernetes objects.
 
-use std::sync::{Arc, LazyLock};
+use std::{
+    sync::{Arc, LazyLock},
+    time::Duration,
+};
 
 use anyhow::Context;
-use cadastre_client::{Census, Client, Config, DEFAULT_ALLOCATOR, Replicas, Tls, TlsPem};
+use cadastre_client::{
+    Cache, Census, Client, Config, DEFAULT_ALLOCATOR, Owners, Replicas, Tls, TlsPem, Use,
+};
 use cadastre_ledger::{Adoption, Block, ClaimKey, Owner, PoolKey};
 use cadastre_runtime::metrics;
 use k8s_openapi::api::coordination::v1::Lease;
 use kube::{Api, ResourceExt};
 use prometheus::{IntCounterVec, IntGaugeVec};
 
-use crate::{ApiError, ControllerFlags, Key, Lean, Meta, Resource, Term, term::Ending};
+use crate::{
+    ApiError, ControllerFlags, Key, Lean, Meta, Object, Resource, Store, Term, term::Ending,
+};
 
 struct Families {
     open: IntGaugeVec,
@@ -74,7 +81,54 @@ impl Drop for OpenGauge {
     }
 }
 
+/// How a controller's owners are read, so that its claims can be checked against them.
+pub struct Carried<T> {
+    /// The owners.
+    pub store: Store<T>,
+    /// What they have in common.
+    pub owners: Owners,
+    /// What one of them carries.
+    pub read: Box<dyn Fn(&Object<T>) -> Use + Send + Sync>,
+}
+
+struct Watched<T>(Term, Carried<T>);
+
+impl<T: Lean> Cache for Watched<T> {
+    fn owners(&self) -> Owners {
+        self.1.owners.clone()
+    }
+
+    fn uses(&self) -> Vec<Use> {
+        self.1.store.all().iter().map(|object| (self.1.read)(object)).collect()
+    }
+
+    fn changes(&self) -> u64 {
+        self.1.store.changes()
+    }
+
+    fn behind(&self) -> Duration {
+        self.0.behind()
+    }
+
+    fn intact(&self) -> tokio::sync::watch::Receiver<bool> {
+        self.0.view().intact()
+    }
+}
+
 impl Term {
+    /// [`Term::open_session`], for a controller whose record is to be trusted only as far as it is
+    /// seen to agree with what its owners have `carried`. It has no session while a watch is broken.
+    pub fn keep_record<T: Lean, F>(
+        &self,
+        carried: Carried<T>,
+        census: impl Fn() -> F + Send + Sync + 'static,
+        on_open: impl Fn() + Send + 'static,
+    ) where
+        F: Future<Output = anyhow::Result<Census>> + Send,
+    {
+        self.start_session(Some(Box::new(Watched(self.clone(), carried))), census, on_open);
+    }
+
     /// Keeps a session open for the rest of the term, which ends if another process supersedes it.
     ///
     /// Each session starts from `census`, which must use [`Resource::list`] and not a store. Then
@@ -87,9 +141,20 @@ impl Term {
     ) where
         F: Future<Output = anyhow::Result<Census>> + Send,
     {
+        self.start_session(None, census, on_open);
+    }
+
+    fn start_session<F>(
+        &self,
+        cache: Option<Box<dyn Cache>>,
+        census: impl Fn() -> F + Send + Sync + 'static,
+        on_open: impl Fn() + Send + 'static,
+    ) where
+        F: Future<Output = anyhow::Result<Census>> + Send,
+    {
         let term = self.clone();
         self.spawn("the session", async move {
-            term.ledger().run(census).await;
+            term.ledger().run_with(census, cache.as_deref()).await;
             term.end(Ending::Superseded);
             Ok(())
         });

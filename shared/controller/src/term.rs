@@ -4,6 +4,7 @@ use std::{
     collections::BTreeMap,
     panic::AssertUnwindSafe,
     sync::{Arc, LazyLock},
+    time::Duration,
 };
 
 use anyhow::{anyhow, bail};
@@ -16,14 +17,19 @@ use cadastre_runtime::{
 use futures::FutureExt;
 use k8s_openapi::api::core::v1::Namespace;
 use kube::{Api, Client};
-use prometheus::IntCounterVec;
+use prometheus::{IntCounterVec, IntGauge, IntGaugeVec};
 use tokio::{sync::mpsc, time::sleep};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use crate::{ApiError, ControllerFlags, Events, Mode, session};
+use crate::{ApiError, ControllerFlags, Events, Mode, session, view::View};
 
 /// Leases live here under fixed names, so that two installs in one cluster cannot both lead.
 const SYSTEM_NAMESPACE: &str = "kube-system";
+
+/// How much later than its period a renewal of the Lease may be, on a busy API server.
+const LATE_RENEWAL: Duration = Duration::from_secs(2);
+/// How often readiness follows the view.
+const VIEW_POLL: Duration = Duration::from_secs(1);
 
 static SWEEPS: LazyLock<IntCounterVec> = LazyLock::new(|| {
     metrics::counter(
@@ -32,6 +38,23 @@ static SWEEPS: LazyLock<IntCounterVec> = LazyLock::new(|| {
         &["controller", "result"],
     )
 });
+
+static STALE: LazyLock<IntGaugeVec> = LazyLock::new(|| {
+    metrics::gauge(
+        "cadastre_view_stale",
+        "1 while a watch has not been checked against the API server for 45 seconds, else 0.",
+        &["controller"],
+    )
+});
+
+/// A standby has no view that could be stale.
+struct Reset(IntGauge);
+
+impl Drop for Reset {
+    fn drop(&mut self) {
+        self.0.set(0);
+    }
+}
 
 /// What outlives terms.
 struct Process {
@@ -50,6 +73,8 @@ pub struct Term {
     process: Arc<Process>,
     ledger: Registrar,
     holds_lease: Arc<dyn Fn() -> bool + Send + Sync>,
+    renewal_age: Arc<dyn Fn() -> Duration + Send + Sync>,
+    view: Arc<View>,
     over: CancellationToken,
     tasks: TaskTracker,
     endings: mpsc::UnboundedSender<Ending>,
@@ -109,7 +134,8 @@ async fn serve(
     work: &impl AsyncFn(Term) -> anyhow::Result<()>,
 ) -> Ending {
     let (endings, mut ended) = mpsc::unbounded_channel();
-    let checker = leadership.map(Leadership::checker);
+    let (checker, age) =
+        (leadership.map(Leadership::checker), leadership.map(Leadership::renewal_age));
     let identity = Identity {
         manager: format!("{}/{}", process.flags.cluster_name, process.service.name()).into(),
         cluster_uid: process.cluster_uid.as_str().into(),
@@ -119,10 +145,13 @@ async fn serve(
         ledger: Registrar::new(process.allocator.clone(), identity),
         process,
         holds_lease: Arc::new(move || checker.as_ref().is_none_or(|is_held| is_held())),
+        renewal_age: Arc::new(move || age.as_ref().map_or(Duration::ZERO, |age| age())),
+        view: Arc::default(),
         over: CancellationToken::new(),
         tasks: TaskTracker::new(),
         endings,
     };
+    term.spawn("the check of the view", term.clone().report_freshness());
     let lost = async {
         match leadership {
             Some(leadership) => leadership.lost().await,
@@ -154,7 +183,7 @@ impl Process {
         else {
             bail!("the namespace kube-system has no UID");
         };
-        let events = Events::start(&service, kube.clone(), flags.mode.unwrap_or_default());
+        let events = Events::start(&service, kube.clone(), &flags);
         Ok(Self { service, flags, kube, allocator, cluster_uid, events, ready })
     }
 
@@ -216,6 +245,44 @@ impl Term {
         !self.over.is_cancelled() && (self.holds_lease)()
     }
 
+    /// Whether every watch has been checked against the API server in the last 45 seconds. If not, the
+    /// process is not ready, and must delete nothing for what a store shows or lacks.
+    pub fn is_fresh(&self) -> bool {
+        self.view.is_fresh()
+    }
+
+    /// Resolves once [`Term::is_fresh`].
+    pub async fn fresh(&self) {
+        while !self.is_fresh() {
+            sleep(VIEW_POLL).await;
+        }
+    }
+
+    async fn report_freshness(self) -> anyhow::Result<()> {
+        let condition = self.service().health().condition("a current view of the cluster");
+        let stale = STALE.with_label_values(&[self.service().name()]);
+        let _reset = Reset(stale.clone());
+        loop {
+            condition.set(self.is_fresh());
+            stale.set((!self.is_fresh()).into());
+            sleep(VIEW_POLL).await;
+        }
+    }
+
+    pub(crate) fn view(&self) -> &Arc<View> {
+        &self.view
+    }
+
+    /// For how long changes may have been missed. A Lease that is overdue shows that sooner than a
+    /// watch does, which is as silent when it is cut off as when nothing happens.
+    pub(crate) fn behind(&self) -> Duration {
+        let overdue = self.flags().lease.retry_period + LATE_RENEWAL;
+        Some((self.renewal_age)())
+            .filter(|age| *age > overdue)
+            .unwrap_or_default()
+            .max(self.view.behind())
+    }
+
     /// Makes `/readyz` pass once `first_pass` resolves.
     pub fn ready_after(&self, first_pass: impl Future<Output = ()> + Send + 'static) {
         let process = self.process.clone();
@@ -245,8 +312,8 @@ impl Term {
         });
     }
 
-    /// Calls `sweep` about once every `--sweep-period`. It should list claims first and owners second
-    /// and put the differences on the queue, releasing nothing itself.
+    /// Has every watch list again, and calls `sweep`, about once every `--sweep-period`. That should
+    /// list claims first and owners second and put the differences on the queue, releasing nothing itself.
     pub fn sweep<F>(&self, sweep: impl Fn() -> F + Send + 'static)
     where
         F: Future<Output = anyhow::Result<()>> + Send,
@@ -254,9 +321,11 @@ impl Term {
         let (controller, period) = (self.service().name(), self.flags().sweep_period);
         let [succeeded, failed] =
             ["success", "error"].map(|result| SWEEPS.with_label_values(&[controller, result]));
+        let view = self.view.clone();
         self.spawn("the sweep", async move {
             loop {
                 sleep(jitter(period)).await;
+                view.refresh();
                 match sweep().await {
                     Ok(()) => succeeded.inc(),
                     Err(error) => {

@@ -5,37 +5,24 @@
 
 use std::{
     collections::BTreeMap,
-    sync::{Arc, LazyLock},
-    time::Duration,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
 };
 
-use cadastre_runtime::{Backoff, metrics};
-use futures::StreamExt;
-use kube::{api::WatchParams, core::Request};
 use parking_lot::RwLock;
-use prometheus::IntCounterVec;
-use tokio::{
-    sync::watch,
-    time::{Instant, sleep, timeout},
-};
+use tokio::sync::watch;
 
-use crate::{ApiError, Key, Lean, Object, Resource, encoding::Event};
+use crate::{Key, Lean, Object};
 
-/// The API server sends a bookmark about once a minute, so a longer silence is a dead connection.
-const SILENCE: Duration = Duration::from_secs(90);
-/// How often to look whether an optional kind has been installed.
-const ABSENT_KIND_POLL: Duration = Duration::from_secs(5);
-
-static ERRORS: LazyLock<IntCounterVec> = LazyLock::new(|| {
-    metrics::counter("cadastre_watch_errors_total", "Lists and watches that failed.", &["kind"])
-});
-
-/// The objects that a watch has seen. It may lag: before anything is freed, confirm with [`Resource::get`].
+/// The objects that a watch has seen. It may lag: before anything is freed, confirm with [`crate::Resource::get`].
 pub struct Store<T>(Arc<Shared<T>>);
 
 struct Shared<T> {
     objects: RwLock<BTreeMap<Key, Arc<Object<T>>>>,
     synced: watch::Sender<bool>,
+    changes: AtomicU64,
 }
 
 /// An object appeared, changed or went. If both sides are present their UIDs may still differ.
@@ -63,7 +50,8 @@ impl<T> Clone for Store<T> {
 
 impl<T> Default for Store<T> {
     fn default() -> Self {
-        Self(Arc::new(Shared { objects: RwLock::default(), synced: watch::Sender::new(false) }))
+        let (objects, synced, changes) = Default::default();
+        Self(Arc::new(Shared { objects, synced, changes }))
     }
 }
 
@@ -98,113 +86,44 @@ impl<T: Lean> Store<T> {
         self.0.synced.subscribe().wait_for(|synced| *synced).await.ok();
     }
 
-    fn set(&self, key: Key, new: Option<Object<T>>, on_change: &impl Fn(Change<T>)) {
+    /// Rises with each change that the callback hears of.
+    pub(crate) fn changes(&self) -> u64 {
+        self.0.changes.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn set(&self, key: Key, new: Option<Object<T>>, on_change: &impl Fn(Change<T>)) {
         let new = new.map(Arc::new);
         let old = match &new {
             Some(new) => self.0.objects.write().insert(key.clone(), new.clone()),
             None => self.0.objects.write().remove(&key),
         };
-        announce(&key, old.as_deref(), new.as_deref(), on_change);
+        self.announce(&key, old.as_deref(), new.as_deref(), on_change);
     }
 
-    fn replace(&self, objects: Vec<Object<T>>, on_change: &impl Fn(Change<T>)) {
+    pub(crate) fn replace(&self, objects: Vec<Object<T>>, on_change: &impl Fn(Change<T>)) {
         let new: BTreeMap<_, _> =
             objects.into_iter().map(|object| (object.meta.key(), Arc::new(object))).collect();
         let mut old = std::mem::replace(&mut *self.0.objects.write(), new.clone());
         for (key, object) in &new {
-            announce(key, old.remove(key).as_deref(), Some(object), on_change);
+            self.announce(key, old.remove(key).as_deref(), Some(object), on_change);
         }
         for (key, object) in &old {
-            announce(key, Some(object), None, on_change);
+            self.announce(key, Some(object), None, on_change);
         }
         self.0.synced.send_replace(true);
     }
-}
 
-fn announce<T: Lean>(
-    key: &Key,
-    old: Option<&Object<T>>,
-    new: Option<&Object<T>>,
-    on_change: &impl Fn(Change<T>),
-) {
-    if old.zip(new).map_or(old.or(new).is_some(), |(old, new)| old.differs_from(new)) {
-        on_change(Change { key, old, new });
-    }
-}
-
-impl<T: Lean> Resource<T> {
-    /// Keeps `store` current for the rest of the term.
-    ///
-    /// `on_change` is called after the store has changed, one change at a time, and may read any
-    /// store. It does not hear of an object whose resourceVersion alone is new.
-    pub fn watch(&self, store: &Store<T>, on_change: impl Fn(Change<T>) + Send + Sync + 'static) {
-        let (resource, store) = (self.clone(), store.clone());
-        self.term.spawn("a watch", async move {
-            let mut backoff = Backoff::default();
-            let mut version = None;
-            loop {
-                let started = Instant::now();
-                if let Err(error) = resource.follow(&mut version, &store, &on_change).await {
-                    // After a broken connection the watch resumes. After a refusal its version may
-                    // be too old, or from before a restore, and only a new list is safe.
-                    if error.code().is_some_and(|code| code != 429) {
-                        version = None;
-                    }
-                    if error.code() != Some(410) {
-                        ERRORS.with_label_values(&[&resource.api.kind]).inc();
-                        tracing::warn!(%error, "cannot watch {}; will try again", resource.api.plural);
-                    }
-                }
-                if started.elapsed() > Duration::from_secs(10) {
-                    backoff.reset();
-                }
-                backoff.wait().await;
-            }
-        });
-    }
-
-    /// Lists if there is no `version` to resume from, then watches until the stream ends.
-    async fn follow(
+    fn announce(
         &self,
-        version: &mut Option<String>,
-        store: &Store<T>,
+        key: &Key,
+        old: Option<&Object<T>>,
+        new: Option<&Object<T>>,
         on_change: &impl Fn(Change<T>),
-    ) -> Result<(), ApiError> {
-        let version = loop {
-            if let Some(version) = version {
-                break version;
-            }
-            let (objects, listed) = self.snapshot().await?.unzip();
-            // A kind that is removed deletes its objects first, so a 404 proves nothing about any.
-            if objects.is_some() || store.keys().is_empty() {
-                store.replace(objects.unwrap_or_default(), on_change);
-            }
-            *version = listed;
-            if version.is_none() {
-                sleep(ABSENT_KIND_POLL).await;
-            }
-        };
-        let params = WatchParams {
-            label_selector: self.selection.label_selector.clone(),
-            field_selector: self.selection.field_selector.clone(),
-            ..WatchParams::default()
-        };
-        let watch = if self.metadata_only { Request::watch_metadata } else { Request::watch };
-        let watch = watch(&self.request(""), &params, version)?;
-        let mut events = self.encoding.events(self.term.kube(), watch).await?;
-        while let Ok(Some(event)) = timeout(SILENCE, events.next()).await {
-            let (object, exists) = match event? {
-                Event::Put(object) => (object, true),
-                Event::Delete(object) => (object, false),
-                Event::Bookmark { version: reached } => {
-                    *version = reached;
-                    continue;
-                }
-            };
-            version.clone_from(&object.meta.resource_version);
-            store.set(object.meta.key(), exists.then_some(object), on_change);
+    ) {
+        if old.zip(new).map_or(old.or(new).is_some(), |(old, new)| old.differs_from(new)) {
+            self.0.changes.fetch_add(1, Ordering::Relaxed);
+            on_change(Change { key, old, new });
         }
-        Ok(())
     }
 }
 

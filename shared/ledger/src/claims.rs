@@ -82,6 +82,10 @@ impl Claims {
         self.0.values().map(BTreeSet::len).sum()
     }
 
+    pub fn managers(&self) -> impl Iterator<Item = &Name> {
+        self.0.keys()
+    }
+
     pub fn get(&self, key: &ClaimKey) -> Option<&Arc<Claim>> {
         Some(&self.0.get(&key.manager)?.get::<dyn Place>(key)?.claim)
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::{Change, Claim, Cluster, Ended, Error, Ledger, Name, Pool, Record, limits};
+use crate::{Change, Claim, Cluster, Ended, Error, Gap, Ledger, Name, Pool, Record, limits};
 
 /// The cluster that a manager belongs to: `kubernetes` for `kubernetes/node-ipam`.
 pub fn cluster_of(manager: &str) -> Option<&str> {
@@ -57,7 +57,11 @@ impl Ledger {
         if let Some(old) = old.clone() {
             self.write(Change::Remove(Record::Cluster(old)));
         }
-        if !cluster.uid.is_empty() {
+        if cluster.uid.is_empty() {
+            let own =
+                self.controllers().filter(|it| cluster_of(&it.manager) == Some(&cluster.name));
+            own.cloned().collect::<Vec<_>>().into_iter().for_each(|it| self.dismiss(it));
+        } else {
             self.write(Change::Put(Record::Cluster(cluster)));
         }
         Ok(old)
@@ -70,23 +74,31 @@ impl Ledger {
             let manager: &mut Name = match &mut new {
                 Record::Pool(pool) => &mut Arc::<Pool>::make_mut(pool).key.manager,
                 Record::Claim(claim) => &mut Arc::<Claim>::make_mut(claim).key.manager,
-                Record::Past(past) => match &mut Arc::make_mut(past).what {
+                Record::Past(past) | Record::Rest(past) => match &mut Arc::make_mut(past).what {
                     Ended::Claim { claim, .. } => &mut claim.key.manager,
                     Ended::Pool(pool) => &mut Arc::make_mut(pool).key.manager,
                 },
+                Record::Gap(gap) => &mut Arc::<Gap>::make_mut(gap).manager,
+                Record::Controller(controller) => &mut controller.manager,
                 Record::Origin(_) | Record::Cluster(_) => continue,
             };
             if cluster_of(manager) == Some(from) {
                 *manager = format!("{to}{}", &manager[from.len()..]).into();
                 new.check()?;
                 moves.push((old, new));
-            } else if cluster_of(manager) == Some(to) && !matches!(old, Record::Past(_)) {
+            } else if cluster_of(manager) == Some(to)
+                && matches!(old, Record::Pool(_) | Record::Claim(_))
+            {
                 return Err(Error::Invalid(format!("cluster {to} already has pools or claims")));
             }
         }
         for (old, new) in moves {
             self.write(Change::Remove(old));
-            self.write(Change::Put(new));
+            match new {
+                // The new name may have gaps of its own, from an earlier use.
+                Record::Gap(gap) => self.add_gap(Gap::clone(&gap)),
+                new => self.write(Change::Put(new)),
+            }
         }
         Ok(())
     }

@@ -7,14 +7,14 @@ use std::{
     time::Duration,
 };
 
-use crate::{Claim, Ended, Past, Time};
+use crate::{Block, Claim, Ended, Name, Past, Time};
 
 /// How much history a ledger keeps.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Retention {
-    /// Entries older than this go, once their blocks have rested.
+    /// Entries older than this go.
     pub age: Duration,
-    /// The oldest entries go when there are more than this.
+    /// When there are more than this, the manager that has the most loses its oldest.
     pub entries: usize,
 }
 
@@ -24,11 +24,27 @@ impl Default for Retention {
     }
 }
 
+/// Where an entry is kept.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Shelf {
+    History,
+    /// It has left history, and stays only until its blocks have rested.
+    Rests,
+}
+
 #[derive(Debug, Default)]
 pub(crate) struct History {
     entries: BTreeMap<u64, Arc<Past>>,
-    /// The entries whose blocks are marked as resting, by when that ends.
+    rests: BTreeMap<u64, Arc<Past>>,
+    /// The `rests`, by when they end.
+    rest_ends: BTreeSet<(Time, u64)>,
+    /// Those of either shelf whose blocks are marked as resting, by when that ends.
     resting: BTreeSet<(Time, u64)>,
+    /// Those of either shelf, under each of their blocks.
+    by_block: BTreeSet<(Block, u64)>,
+    by_manager: BTreeMap<Name, BTreeSet<u64>>,
+    /// The managers, by how many `entries` they have.
+    shares: BTreeSet<(usize, Name)>,
     /// The latest departure for each hash of a [`namesake`].
     departures: HashMap<u64, u64>,
 }
@@ -51,63 +67,156 @@ impl Past {
             Ended::Pool(_) => None,
         }
     }
+
+    pub(crate) fn manager(&self) -> &Name {
+        match &self.what {
+            Ended::Claim { claim, .. } => &claim.key.manager,
+            Ended::Pool(pool) => &pool.key.manager,
+        }
+    }
+
+    pub(crate) fn space(&self) -> &Name {
+        match &self.what {
+            Ended::Claim { claim, .. } => &claim.space,
+            Ended::Pool(pool) => &pool.key.space,
+        }
+    }
+
+    /// Blocks that cover it. A pool's range is rounded out to one.
+    pub(crate) fn blocks(&self) -> impl Iterator<Item = Block> {
+        let ranges = match &self.what {
+            Ended::Pool(pool) => &pool.ranges[..],
+            Ended::Claim { .. } => &[],
+        };
+        let around = ranges.iter().map(|it| Block::from(it.first()).join(it.last().into()));
+        self.claim().into_iter().flat_map(Claim::blocks).chain(around)
+    }
+
+    pub(crate) fn rests_until(&self) -> Time {
+        match self.what {
+            Ended::Claim { rests_until, .. } => rests_until,
+            Ended::Pool(_) => self.until,
+        }
+    }
+
+    pub(crate) fn rests_at(&self, now: Time) -> bool {
+        self.rests_until() > now.max(self.until)
+    }
 }
 
 impl History {
     /// Adds an entry, and returns the claim whose blocks now rest, if any.
-    pub fn insert<'a>(&mut self, past: &'a Arc<Past>, now: Time) -> Option<&'a Claim> {
-        self.entries.insert(past.sequence, past.clone());
+    pub fn insert<'a>(
+        &mut self,
+        shelf: Shelf,
+        past: &'a Arc<Past>,
+        now: Time,
+    ) -> Option<&'a Claim> {
+        let sequence = past.sequence;
+        if shelf == Shelf::History {
+            self.entries.insert(sequence, past.clone());
+            self.edit_share(past.manager(), |own| own.insert(sequence));
+        } else {
+            self.rests.insert(sequence, past.clone());
+            self.rest_ends.insert((past.rests_until(), sequence));
+        }
+        self.by_block.extend(past.blocks().map(|block| (block, sequence)));
         let Ended::Claim { claim, departed, rests_until } = &past.what else { return None };
         if *departed && !claim.owner.name.is_empty() {
             let latest = self.departures.entry(namesake_hash(claim)).or_default();
-            *latest = past.sequence.max(*latest);
+            *latest = sequence.max(*latest);
         }
-        let rests = *rests_until > now.max(past.until);
-        (rests && self.resting.insert((*rests_until, past.sequence))).then_some(claim)
+        (past.rests_at(now) && self.resting.insert((*rests_until, sequence))).then_some(claim)
     }
 
-    /// Removes an entry, and returns it if its blocks were still resting.
-    pub fn remove(&mut self, sequence: u64) -> Option<Arc<Past>> {
-        let past = self.entries.remove(&sequence)?;
-        let Ended::Claim { claim, rests_until, .. } = &past.what else { return None };
-        let hash = namesake_hash(claim);
-        if self.departures.get(&hash) == Some(&sequence) {
+    /// Removes an entry from either shelf, and says which that was and whether its blocks still rested.
+    pub fn remove(&mut self, sequence: u64) -> Option<(Shelf, Arc<Past>, bool)> {
+        let (shelf, past) = match self.entries.remove(&sequence) {
+            Some(past) => (Shelf::History, past),
+            None => (Shelf::Rests, self.rests.remove(&sequence)?),
+        };
+        let end = (past.rests_until(), sequence);
+        match shelf {
+            Shelf::History => self.edit_share(past.manager(), |own| own.remove(&sequence)),
+            Shelf::Rests => drop(self.rest_ends.remove(&end)),
+        }
+        for block in past.blocks() {
+            self.by_block.remove(&(block, sequence));
+        }
+        if let Some(hash) = past.claim().map(namesake_hash)
+            && self.departures.get(&hash) == Some(&sequence)
+        {
             self.departures.remove(&hash);
         }
-        self.resting.remove(&(*rests_until, sequence)).then_some(past)
+        Some((shelf, past, self.resting.remove(&end)))
+    }
+
+    fn edit_share(&mut self, manager: &Name, edit: impl FnOnce(&mut BTreeSet<u64>) -> bool) {
+        let own = self.by_manager.entry(manager.clone()).or_default();
+        self.shares.remove(&(own.len(), manager.clone()));
+        edit(own);
+        match own.len() {
+            0 => drop(self.by_manager.remove(manager)),
+            share => drop(self.shares.insert((share, manager.clone()))),
+        }
+    }
+
+    fn get(&self, sequence: u64) -> Option<&Arc<Past>> {
+        self.entries.get(&sequence).or_else(|| self.rests.get(&sequence))
     }
 
     /// Ends one rest that is over.
     pub fn wake(&mut self, now: Time) -> Option<Arc<Past>> {
         self.resting.first().filter(|(until, _)| *until <= now)?;
         let (_, sequence) = self.resting.pop_first()?;
-        self.entries.get(&sequence).cloned()
+        self.get(sequence).cloned()
     }
 
-    /// The oldest entry, if it is due to go.
-    pub fn expired(&self, retention: Retention, now: Time) -> Option<&Arc<Past>> {
-        let oldest = self.entries.values().next()?;
-        let rests = matches!(oldest.what, Ended::Claim { rests_until, .. } if rests_until > now);
-        let stale = oldest.until < now - retention.age && !rests;
-        (stale || self.entries.len() > retention.entries).then_some(oldest)
+    /// The oldest entry, if it ended before `horizon`.
+    pub fn too_old(&self, horizon: Time) -> Option<&Arc<Past>> {
+        self.entries.values().next().filter(|oldest| oldest.until < horizon)
+    }
+
+    /// The oldest entry of the manager that has the most, if there are more than `limit` in all.
+    pub fn surplus(&self, limit: usize) -> Option<&Arc<Past>> {
+        let (_, manager) = self.shares.last().filter(|_| self.entries.len() > limit)?;
+        self.entries.get(self.by_manager.get(manager)?.first()?)
+    }
+
+    /// One of those that stay only to rest, if it has.
+    pub fn rested(&self, now: Time) -> Option<&Arc<Past>> {
+        self.rests.get(&self.rest_ends.first().filter(|(until, _)| *until <= now)?.1)
     }
 
     pub fn next_sequence(&self) -> u64 {
-        self.entries.keys().next_back().map_or(0, |last| last + 1)
+        let last = self.entries.keys().next_back().max(self.rests.keys().next_back());
+        last.map_or(0, |last| last + 1)
     }
 
     pub fn entries(&self) -> impl ExactSizeIterator<Item = &Arc<Past>> {
         self.entries.values()
     }
 
-    /// What rests, and until when.
-    pub fn resting(&self) -> impl Iterator<Item = (Time, &Claim)> {
-        self.resting.iter().filter_map(|(until, it)| Some((*until, self.entries.get(it)?.claim()?)))
+    pub fn rests(&self) -> impl ExactSizeIterator<Item = &Arc<Past>> {
+        self.rests.values()
+    }
+
+    /// The entries of either shelf that overlap `block`, oldest first.
+    pub fn overlapping(&self, block: Block) -> impl Iterator<Item = &Arc<Past>> {
+        let around =
+            (0..block.prefix_len()).filter_map(|len| Block::containing(block.first(), len));
+        let around = around.flat_map(|outer| self.by_block.range((outer, 0)..=(outer, u64::MAX)));
+        let within = self.by_block.range((block, 0)..).take_while(|(it, _)| block.contains(*it));
+        let sequences: BTreeSet<u64> = around.chain(within).map(|(_, it)| *it).collect();
+        sequences.into_iter().filter_map(|it| self.get(it)).filter(move |past| match &past.what {
+            Ended::Pool(pool) => pool.extent().overlaps(block),
+            Ended::Claim { .. } => true,
+        })
     }
 
     /// What the last departed owner with this claim's kind, namespace and name held.
     pub fn predecessor(&self, claim: &Claim) -> Option<&Claim> {
-        let past = self.entries.get(self.departures.get(&namesake_hash(claim))?)?;
+        let past = self.get(*self.departures.get(&namesake_hash(claim))?)?;
         past.claim().filter(|departed| namesake(departed) == namesake(claim))
     }
 }

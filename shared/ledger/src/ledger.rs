@@ -1,11 +1,17 @@
 //! The state, and the one path by which it changes: writes, loads and followers all use `apply`.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use crate::{
     Block, Change, Claim, Cluster, Ended, Mark, Name, Origin, Past, Record, Retention, Time, Tree,
-    claims::Claims, history::History, space::Space,
+    claims::Claims,
+    coverage::Coverage,
+    history::{History, Shelf},
+    space::Space,
 };
+
+/// How often old gaps are looked for, as that means a look at each.
+const GAP_EXPIRY_PERIOD: Duration = Duration::from_secs(60);
 
 /// The register of who holds which address.
 #[derive(Debug, Default)]
@@ -15,9 +21,16 @@ pub struct Ledger {
     pub(crate) spaces: BTreeMap<Name, Space>,
     pub(crate) claims: Claims,
     pub(crate) history: History,
+    pub(crate) coverage: Coverage,
     pub(crate) retention: Retention,
     pub(crate) now: Time,
     journal: Vec<Change>,
+    /// What undoes each change of the journal.
+    inverse: Vec<Change>,
+    /// What undoes those that were last taken.
+    taken: Vec<Change>,
+    /// When old gaps were last looked for.
+    gaps_expired: Time,
 }
 
 impl Ledger {
@@ -36,8 +49,8 @@ impl Ledger {
         }
     }
 
-    /// Tells it the time, which ends rests that are over. This changes no record, and a clock that
-    /// steps back is ignored until it has caught up.
+    /// Tells it the time, which ends rests that are over. This changes no record, and an earlier
+    /// time is ignored. A [`Clock`](crate::Clock) keeps steps out of it, and hands them to [`Ledger::step`].
     pub fn advance(&mut self, now: Time) {
         self.now = self.now.max(now);
         while let Some(past) = self.history.wake(self.now) {
@@ -52,13 +65,23 @@ impl Ledger {
         if !self.journal.is_empty() {
             self.trim_history();
         }
+        self.taken = std::mem::take(&mut self.inverse);
         std::mem::take(&mut self.journal)
+    }
+
+    /// Undoes the changes that were last taken, as they have not become durable.
+    pub fn revert(&mut self) {
+        for change in std::mem::take(&mut self.taken).iter().rev() {
+            self.apply(change);
+        }
     }
 
     /// How many [`Ledger::records`] there are.
     pub fn record_count(&self) -> usize {
         let pools: usize = self.spaces.values().map(|space| space.pools.len()).sum();
-        1 + self.clusters.len() + pools + self.claims.len() + self.history.entries().len()
+        let ended = self.history.entries().len() + self.history.rests().len();
+        let coverage = self.coverage.controllers.len() + self.coverage.gaps().len();
+        1 + self.clusters.len() + pools + self.claims.len() + ended + coverage
     }
 
     /// Every record. Applying them to a new ledger, in any order, gives this one. Claims come by
@@ -69,18 +92,28 @@ impl Ledger {
             .chain(self.pools().cloned().map(Record::Pool))
             .chain(self.spaces.values().flat_map(Space::claims).cloned().map(Record::Claim))
             .chain(self.history.entries().cloned().map(Record::Past))
+            .chain(self.history.rests().cloned().map(Record::Rest))
+            .chain(self.controllers().cloned().map(Record::Controller))
+            .chain(self.gaps().cloned().map(Record::Gap))
     }
 
     /// Applies a change that is already durable. It does not enter the journal.
     pub fn apply(&mut self, change: &Change) {
-        self.remove(change.record());
+        self.replace(change);
+    }
+
+    /// Applies a change, and returns the record that had its key.
+    fn replace(&mut self, change: &Change) -> Option<Record> {
+        let old = self.remove(change.record());
         if let Change::Put(record) = change {
             self.insert(record);
         }
+        old
     }
 
     pub(crate) fn write(&mut self, change: Change) {
-        self.apply(&change);
+        let old = self.replace(&change);
+        self.inverse.push(old.map_or_else(|| Change::Remove(change.record().clone()), Change::Put));
         self.journal.push(change);
     }
 
@@ -91,14 +124,35 @@ impl Ledger {
     }
 
     fn trim_history(&mut self) {
-        let mut known_since = self.origin.known_since;
-        while let Some(past) = self.history.expired(self.retention, self.now).cloned() {
+        let (horizon, mut known_since) = (self.horizon(), self.origin.known_since);
+        while let Some(past) = self.history.too_old(horizon).cloned() {
             known_since = known_since.max(past.until);
-            self.write(Change::Remove(Record::Past(past)));
+            self.forget(past);
+        }
+        if self.now.0.abs_diff(self.gaps_expired.0) >= GAP_EXPIRY_PERIOD.as_millis() as u64 {
+            self.gaps_expired = self.now;
+            known_since = known_since.max(self.expire_gaps(horizon).unwrap_or_default());
         }
         if known_since > self.origin.known_since {
             self.write(Change::Put(Record::Origin(Origin { known_since, ..self.origin.clone() })));
         }
+        let mut trimmed = Vec::new();
+        while let Some(past) = self.history.surplus(self.retention.entries).cloned() {
+            trimmed.push(past.clone());
+            self.forget(past);
+        }
+        self.mark_trimmed(&trimmed);
+        while let Some(rest) = self.history.rested(self.now).cloned() {
+            self.write(Change::Remove(Record::Rest(rest)));
+        }
+    }
+
+    /// Takes an entry out of history. A reuse delay does not depend on how much of that is kept.
+    fn forget(&mut self, past: Arc<Past>) {
+        self.write(match past.rests_at(self.now) {
+            true => Change::Put(Record::Rest(past)),
+            false => Change::Remove(Record::Past(past)),
+        });
     }
 
     fn insert(&mut self, record: &Record) {
@@ -112,31 +166,49 @@ impl Ledger {
                 self.edit_space(&claim.space, |space| space.add_claim(claim));
                 self.claims.insert(claim.clone());
             }
-            Record::Past(past) => {
-                if let Some(claim) = self.history.insert(past, self.now) {
-                    self.edit_rest(claim, Tree::add);
-                }
+            Record::Past(past) => self.shelve(Shelf::History, past),
+            Record::Rest(past) => self.shelve(Shelf::Rests, past),
+            Record::Gap(gap) => self.coverage.insert(gap),
+            Record::Controller(it) => {
+                self.coverage.controllers.insert(it.manager.clone(), it.clone());
             }
         }
     }
 
-    /// Removes whatever has the key of `record`.
-    fn remove(&mut self, record: &Record) {
-        match record {
-            Record::Origin(_) => {}
-            Record::Cluster(cluster) => drop(self.clusters.remove(&cluster.name)),
-            Record::Pool(pool) => self.edit_space(&pool.key.space, |it| it.remove_pool(&pool.key)),
-            Record::Claim(claim) => {
-                if let Some(old) = self.claims.take(&claim.key) {
-                    self.edit_space(&old.space, |space| space.remove_claim(&old));
-                }
+    fn shelve(&mut self, shelf: Shelf, past: &Arc<Past>) {
+        if let Some(claim) = self.history.insert(shelf, past, self.now) {
+            self.edit_rest(claim, Tree::add);
+        }
+    }
+
+    /// Removes whatever has the key of `record`, and returns it. The origin is only ever replaced.
+    fn remove(&mut self, record: &Record) -> Option<Record> {
+        Some(match record {
+            Record::Origin(_) => Record::Origin(self.origin.clone()),
+            Record::Cluster(cluster) => {
+                let (name, uid) = self.clusters.remove_entry(&cluster.name)?;
+                Record::Cluster(Cluster { name, uid })
             }
-            Record::Past(past) => {
-                if let Some(old) = self.history.remove(past.sequence) {
+            Record::Pool(pool) => {
+                Record::Pool(self.edit_space(&pool.key.space, |it| it.remove_pool(&pool.key))?)
+            }
+            Record::Claim(claim) => {
+                let old = self.claims.take(&claim.key)?;
+                self.edit_space(&old.space, |space| space.remove_claim(&old));
+                Record::Claim(old)
+            }
+            Record::Past(past) | Record::Rest(past) => {
+                let (shelf, old, rested) = self.history.remove(past.sequence)?;
+                if rested {
                     self.stop_resting(&old);
                 }
+                if shelf == Shelf::History { Record::Past(old) } else { Record::Rest(old) }
             }
-        }
+            Record::Gap(gap) => Record::Gap(self.coverage.remove(gap)?),
+            Record::Controller(it) => {
+                Record::Controller(self.coverage.controllers.remove(&it.manager)?)
+            }
+        })
     }
 
     fn stop_resting(&mut self, past: &Past) {
@@ -152,11 +224,12 @@ impl Ledger {
     }
 
     /// A space exists while anything is in it.
-    fn edit_space(&mut self, name: &Name, edit: impl FnOnce(&mut Space)) {
+    fn edit_space<T>(&mut self, name: &Name, edit: impl FnOnce(&mut Space) -> T) -> T {
         let space = self.spaces.entry(name.clone()).or_default();
-        edit(space);
+        let result = edit(space);
         if space.is_empty() {
             self.spaces.remove(name);
         }
+        result
     }
 }

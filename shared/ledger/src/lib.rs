@@ -6,10 +6,14 @@
 
 mod address;
 mod allocate;
+mod answer;
 mod claim;
 mod claims;
+mod clock;
 mod clusters;
+mod coverage;
 mod error;
+mod gap;
 mod history;
 mod holders;
 mod ledger;
@@ -19,14 +23,18 @@ mod query;
 mod record;
 mod space;
 mod time;
+mod timeline;
 mod tree;
 mod write;
 
 pub use address::{AddressError, AddressSet, Block, Count, Family, Range, parse_list};
 pub use allocate::{Allocation, Want};
+pub use answer::{Answer, Question, Unknown};
 pub use claim::{Claim, ClaimKey, Holding, Holdings, Owner};
+pub use clock::{Clock, Step};
 pub use clusters::cluster_of;
 pub use error::Error;
+pub use gap::{Areas, Cause, Controller, Gap};
 pub use history::Retention;
 pub use ledger::Ledger;
 pub use pool::{DEFAULT_REUSE_DELAY, Pool, PoolKey};

@@ -6,8 +6,8 @@ use std::{
 };
 
 use crate::{
-    Block, Claim, ClaimKey, Count, Ended, Family, Ledger, Mark, Name, Origin, Pool, PoolKey, Time,
-    Tree, space::Space,
+    Block, Cause, Claim, ClaimKey, Count, Ended, Family, Ledger, Mark, Name, Origin, Pool, PoolKey,
+    Time, Tree, space::Space,
 };
 
 /// The path down the tree to an address or prefix, in one space.
@@ -75,9 +75,11 @@ impl Ledger {
         self.now
     }
 
-    /// The earliest moment for which a lookup is complete.
+    /// The moment since which no manager's history has been trimmed.
     pub fn known_since(&self) -> Time {
-        self.origin.known_since.max(self.now - self.retention.age)
+        let trimmed = self.gaps().filter(|gap| gap.cause == Cause::Trimmed);
+        let trimmed = trimmed.filter_map(|gap| gap.until);
+        trimmed.fold(self.origin.known_since.max(self.horizon()), Time::max)
     }
 
     /// The entries in its history.
@@ -156,8 +158,8 @@ impl Ledger {
             .collect()
     }
 
-    /// What is, or was `at` a past time, at `block`: one answer for each space that has anything
-    /// there, with at most `limit` entries a list. Before [`Ledger::known_since`] it may be incomplete.
+    /// What the records show at `block`, now or `at` a past time: one path for each space that has
+    /// anything there, with at most `limit` entries a list. [`Ledger::answer`] adds how far that is known.
     pub fn lookup(&self, block: Block, at: Option<Time>, limit: usize) -> Vec<Lookup> {
         let mut found =
             Findings { block, at, limit, spaces: BTreeMap::new(), seen: BTreeSet::new() };
@@ -166,18 +168,15 @@ impl Ledger {
             pools.for_each(|placed| found.pool(&placed.pool));
             let _ = space.holders(block).all(|(_, claim)| found.live_claim(claim));
         }
-        match at {
-            None => self.history.resting().for_each(|(until, claim)| found.rest(claim, until)),
-            Some(at) => self.history.entries().for_each(|past| match &past.what {
-                Ended::Pool(pool) if at < past.until && pool.extent().overlaps(block) => {
-                    found.pool(pool)
-                }
-                Ended::Claim { claim, .. } if at < past.until => drop(found.past_claim(claim, at)),
-                Ended::Claim { claim, rests_until, .. } if at < *rests_until => {
-                    found.rest(claim, *rests_until)
+        for past in self.history.overlapping(block) {
+            match (&past.what, at.filter(|at| *at < past.until)) {
+                (Ended::Pool(pool), Some(_)) => found.pool(pool),
+                (Ended::Claim { claim, .. }, Some(at)) => drop(found.past_claim(claim, at)),
+                (Ended::Claim { claim, .. }, None) if past.rests_at(at.unwrap_or(self.now)) => {
+                    found.rest(claim, past.rests_until())
                 }
                 _ => {}
-            }),
+            }
         }
         let mut spaces: Vec<Lookup> = found.spaces.into_values().collect();
         for space in &mut spaces {

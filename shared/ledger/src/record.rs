@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::{Claim, Error, Name, Pool, Time, limits};
+use crate::{Claim, Controller, Error, Gap, Name, Pool, Time, limits};
 
 /// Which ledger this is, and how far back it remembers.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -63,6 +63,12 @@ pub enum Record {
     Claim(Arc<Claim>),
     /// An entry of history.
     Past(Arc<Past>),
+    /// An entry that has left history, and whose blocks still rest.
+    Rest(Arc<Past>),
+    /// A time at which the ledger may not show what was in use.
+    Gap(Arc<Gap>),
+    /// A manager that has had a session.
+    Controller(Controller),
 }
 
 impl Record {
@@ -75,7 +81,9 @@ impl Record {
             Self::Cluster(cluster) => join(&["k", &cluster.name]),
             Self::Pool(pool) => join(&["p", &pool.key.space, &pool.key.manager, &pool.key.name]),
             Self::Claim(it) => join(&["c", &it.key.manager, &it.key.uid, &it.key.purpose]),
-            Self::Past(past) => [&b"h"[..], &past.sequence.to_be_bytes()].concat(),
+            Self::Past(it) | Self::Rest(it) => [&b"h"[..], &it.sequence.to_be_bytes()].concat(),
+            Self::Gap(gap) => join(&["g", &gap.manager, &gap.sequence.to_string()]),
+            Self::Controller(controller) => join(&["m", &controller.manager]),
         }
     }
 
@@ -89,13 +97,18 @@ impl Record {
             }
             Self::Pool(pool) => pool.check(),
             Self::Claim(claim) => claim.check(),
-            Self::Past(past) if past.sequence >= 1 << 63 => {
+            Self::Past(past) | Self::Rest(past) if past.sequence >= 1 << 63 => {
                 Err(Error::Invalid(format!("history has no entry {}", past.sequence)))
             }
-            Self::Past(past) => match &past.what {
+            Self::Past(past) | Self::Rest(past) => match &past.what {
                 Ended::Claim { claim, .. } => claim.check(),
                 Ended::Pool(pool) => pool.check(),
             },
+            Self::Gap(gap) => gap.check(),
+            Self::Controller(controller) => {
+                limits::check_name("the manager", &controller.manager)?;
+                limits::check_text("the space", &controller.unpooled_space, limits::NAME_BYTES)
+            }
         }
     }
 }

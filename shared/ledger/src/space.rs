@@ -44,10 +44,12 @@ impl Space {
         self.pools.insert(placed.pool.key.clone(), placed);
     }
 
-    pub fn remove_pool(&mut self, key: &PoolKey) {
-        if let Some(placed) = self.pools.remove(key).filter(|placed| placed.pool.reserved) {
+    pub fn remove_pool(&mut self, key: &PoolKey) -> Option<Arc<Pool>> {
+        let placed = self.pools.remove(key)?;
+        if placed.pool.reserved {
             placed.addresses.blocks().for_each(|block| self.tree.remove(block, Mark::Reserved));
         }
+        Some(placed.pool)
     }
 
     /// Whether nothing would be lost by dropping it.

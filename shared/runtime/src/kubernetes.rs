@@ -1,28 +1,35 @@
-//! A Kubernetes client whose calls end, and are counted.
+//! A Kubernetes client whose calls end, are counted, and wait when the API server asks them to.
 
 use std::{
     path::Path,
-    sync::LazyLock,
+    sync::{Arc, LazyLock},
     task::{Context, Poll},
     time::Duration,
 };
 
 use anyhow::Context as _;
 use futures::future::BoxFuture;
-use http::{HeaderValue, Request, Response, header::USER_AGENT};
+use http::{
+    HeaderValue, Request, Response,
+    header::{RETRY_AFTER, USER_AGENT},
+};
 use http_body_util::{BodyExt, Full};
 use kube::{
     Client, Config,
     client::{Body, ClientBuilder, DynBody},
     config::{KubeConfigOptions, Kubeconfig},
 };
+use parking_lot::Mutex;
 use prometheus::IntCounterVec;
+use tokio::time::{Instant, sleep_until};
 use tower::{BoxError, Service, layer::layer_fn};
 
 use crate::metrics;
 
 /// The longest that a call may take, or a watch may take to begin.
 pub const DEADLINE: Duration = Duration::from_secs(30);
+/// The longest `Retry-After` that is taken at its word.
+const LONGEST_HOLD: Duration = Duration::from_secs(600);
 
 static REQUESTS: LazyLock<IntCounterVec> = LazyLock::new(|| {
     metrics::counter(
@@ -34,7 +41,8 @@ static REQUESTS: LazyLock<IntCounterVec> = LazyLock::new(|| {
 
 /// A client for the cluster in `kubeconfig`; without one, for that of `$KUBECONFIG` or
 /// `~/.kube/config`, or else the one that the process runs in. It calls itself `cadastre-<service>`,
-/// which becomes its name in managedFields, and it never repeats a call by itself.
+/// which becomes its name in managedFields, and it never repeats a call by itself. After an answer
+/// with `Retry-After`, it sends nothing until that time has passed.
 pub async fn client(service: &str, kubeconfig: Option<&Path>) -> anyhow::Result<Client> {
     let mut config = match kubeconfig {
         Some(path) => read(path)
@@ -48,7 +56,8 @@ pub async fn client(service: &str, kubeconfig: Option<&Path>) -> anyhow::Result<
     let host = config.cluster_url.authority().map(ToString::to_string).unwrap_or_default();
     let builder =
         ClientBuilder::try_from(config).context("cannot use the cluster's credentials")?;
-    Ok(builder.with_layer(&layer_fn(|inner| Bounded { inner, host: host.clone() })).build())
+    let bounded = |inner| Bounded { inner, host: host.clone(), holds: Default::default() };
+    Ok(builder.with_layer(&layer_fn(bounded)).build())
 }
 
 async fn read(path: &Path) -> anyhow::Result<Config> {
@@ -74,9 +83,34 @@ pub fn describe(error: &kube::Error) -> String {
     format!("no usable answer from the API server: {}", root.unwrap_or(error))
 }
 
+/// Until when the API server has asked not to be called.
+#[derive(Clone, Default)]
+struct Hold(Arc<Mutex<Option<Instant>>>);
+
+impl Hold {
+    async fn wait(&self) {
+        let until = || self.0.lock().filter(|until| *until > Instant::now());
+        while let Some(until) = until() {
+            sleep_until(until).await;
+        }
+    }
+
+    fn obey<B>(&self, response: &Response<B>) {
+        let seconds = response.headers().get(RETRY_AFTER).and_then(|it| it.to_str().ok());
+        if let Some(seconds) = seconds.and_then(|it| it.parse().ok()) {
+            let mut until = self.0.lock();
+            *until =
+                until.max(Some(Instant::now() + Duration::from_secs(seconds).min(LONGEST_HOLD)));
+        }
+    }
+}
+
 struct Bounded<S> {
     inner: S,
     host: String,
+    /// For all else, and for Leases: flow control has a priority level for elections alone, and
+    /// holding their calls back for another's sake would cost the Lease.
+    holds: [Hold; 2],
 }
 
 impl<S> Service<Request<Body>> for Bounded<S>
@@ -98,9 +132,14 @@ where
             .query()
             .is_some_and(|query| query.split('&').any(|pair| pair == "watch=true"));
         let (method, host) = (request.method().clone(), self.host.clone());
+        let is_lease = request.uri().path().contains("/apis/coordination.k8s.io/");
+        let hold = self.holds[usize::from(is_lease)].clone();
+        // Nothing is sent until this is awaited.
         let response = self.inner.call(request);
         let complete = async move {
+            hold.wait().await;
             let response = response.await?;
+            hold.obey(&response);
             if is_watch && response.status().is_success() {
                 return Ok(response);
             }

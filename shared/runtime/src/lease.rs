@@ -6,7 +6,6 @@
 
 use std::{
     collections::BTreeMap,
-    pin::pin,
     sync::{Arc, LazyLock},
     time::Duration,
 };
@@ -15,6 +14,7 @@ use anyhow::ensure;
 use futures::StreamExt;
 use k8s_openapi::{api::coordination::v1::Lease, apimachinery::pkg::apis::meta::v1::MicroTime};
 use kube::{Api, Client, ResourceExt, api::PostParams, runtime::watcher};
+use parking_lot::Mutex;
 use prometheus::{IntGauge, IntGaugeVec};
 use tokio::{
     sync::watch,
@@ -74,6 +74,8 @@ struct Candidate {
     name: String,
     identity: String,
     annotations: BTreeMap<String, String>,
+    /// More annotations, which change and which outlast the holder.
+    notes: Mutex<BTreeMap<String, String>>,
     timing: LeaseFlags,
     seen: watch::Sender<Seen>,
     leading: IntGauge,
@@ -123,6 +125,7 @@ impl Election {
                 rand::random::<u64>()
             ),
             annotations,
+            notes: Mutex::default(),
             timing: timing.clone(),
             seen: watch::Sender::new(Seen { lease: None, since: Instant::now() }),
             leading: LEADING.with_label_values(&[name]),
@@ -146,10 +149,22 @@ impl Election {
         })
     }
 
+    /// An annotation of the Lease as last seen, whether or not anyone holds it.
+    pub fn note(&self, key: &str) -> Option<String> {
+        self.0.seen.borrow().lease.as_ref()?.annotations().get(key).cloned()
+    }
+
+    /// Sets an annotation that goes out with the next renewal or with the release, and stays on the
+    /// Lease for the next holder to read. It is not written again in a later spell.
+    pub fn set_note(&self, key: &str, value: String) {
+        self.0.notes.lock().insert(key.into(), value);
+    }
+
     /// Stands for election until this process holds the Lease.
     pub async fn win(&self) -> Leadership {
         let candidate = &self.0;
         let mut seen = candidate.seen.subscribe();
+        candidate.notes.lock().clear();
         loop {
             let started = Instant::now();
             let deadline = started + candidate.timing.renew_deadline;
@@ -188,7 +203,8 @@ impl Seen {
 impl Candidate {
     async fn follow(self: Arc<Self>) -> anyhow::Result<()> {
         let only_ours = watcher::Config::default().fields(&format!("metadata.name={}", self.name));
-        let mut events = pin!(watcher(self.api.clone(), only_ours));
+        let watch = || watcher(self.api.clone(), only_ours.clone()).boxed();
+        let mut events = watch();
         let mut backoff = Backoff::default();
         while let Some(event) = events.next().await {
             match event {
@@ -201,6 +217,8 @@ impl Candidate {
                 Err(error) => {
                     tracing::debug!(lease = self.name, %error, "cannot watch the Lease");
                     backoff.wait().await;
+                    // To resume from a version that a restore has taken back would be to hear nothing.
+                    events = watch();
                 }
             }
         }
@@ -251,6 +269,7 @@ impl Candidate {
         let now = MicroTime(jiff::Timestamp::now());
         lease.metadata.name = Some(self.name.clone());
         lease.annotations_mut().extend(self.annotations.clone());
+        lease.annotations_mut().extend(self.notes.lock().clone());
         let spec = lease.spec.get_or_insert_default();
         if !ours {
             spec.holder_identity = Some(self.identity.clone());
@@ -317,6 +336,7 @@ impl Candidate {
         {
             lease.spec.get_or_insert_default().holder_identity = None;
             lease.annotations_mut().retain(|key, _| !self.annotations.contains_key(key));
+            lease.annotations_mut().extend(self.notes.lock().clone());
             match self.api.replace(&self.name, &PostParams::default(), &lease).await {
                 Err(error) if status_code(&error) == Some(409) => {}
                 outcome => return outcome.map(drop),
@@ -345,6 +365,12 @@ impl Leadership {
     pub fn checker(&self) -> impl Fn() -> bool + Clone + Send + Sync + use<> {
         let deadline = self.deadline.clone();
         move || deadline.has_changed().is_ok() && Instant::now() < *deadline.borrow()
+    }
+
+    /// Tells other tasks how long ago the last successful renewal began.
+    pub fn renewal_age(&self) -> impl Fn() -> Duration + Clone + Send + Sync + use<> {
+        let (deadline, term) = (self.deadline.clone(), self.candidate.timing.renew_deadline);
+        move || (Instant::now() + term).saturating_duration_since(*deadline.borrow())
     }
 
     /// Resolves when this process no longer leads.

@@ -24,6 +24,7 @@ async fn open(
         cluster_uid: uid.into(),
         holder: holder.into(),
         observe,
+        ..Default::default()
     };
     let mut stream = stub(allocator).await.open_session(ask).await?.into_inner();
     let session = stream.message().await?.unwrap().session;

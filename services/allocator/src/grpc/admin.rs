@@ -6,7 +6,9 @@ use cadastre_api::{
     Refusal, chunks, limits, required,
     v1::{self, Reason},
 };
-use cadastre_ledger::{Change, Cluster, Ledger, Record, cluster_of, limits::check_count};
+use cadastre_ledger::{
+    Cause, Change, Cluster, Ledger, Record, Time, cluster_of, limits::check_count,
+};
 use futures::{StreamExt, stream};
 use tokio::{sync::Semaphore, time::timeout};
 use tonic::Streaming;
@@ -16,6 +18,7 @@ use crate::{
     access::Caller,
     keeper::{Books, Desk},
     reserved,
+    store::Position,
 };
 
 /// An import that sends nothing for this long gives up its turn.
@@ -25,15 +28,47 @@ fn invalid(message: impl Into<String>) -> Refusal {
     Refusal::new(Reason::Invalid, message)
 }
 
-pub async fn export(desk: &Desk) -> Result<Replies<v1::ExportResponse>, Refusal> {
-    let (records, header) =
-        desk.read(true, |books| Ok(books.ledger.records().collect::<Vec<_>>())).await?;
+fn records(books: &Books, format: u32, kept: Time) -> Vec<Record> {
+    match format {
+        0 | 1 => books.ledger.records_of_format_1().collect(),
+        _ => books.ledger.backup(kept).collect(),
+    }
+}
+
+pub async fn export(
+    desk: &Desk,
+    v1::ExportRequest { format }: v1::ExportRequest,
+) -> Result<Replies<v1::ExportResponse>, Refusal> {
+    let (records, header) = if desk.is_store_unusable() && desk.leader().is_none() {
+        // No replica can lead, and this copy may be the best that is left.
+        let kept = |books: &Books| books.kept.map(|(at, _)| at).unwrap_or_default();
+        desk.read_copy(|books| Ok(records(books, format, kept(books)))).await?
+    } else {
+        let export = move |books: &mut Books| {
+            books.note_absences();
+            Ok(records(books, format, books.ledger.now()))
+        };
+        desk.write(1, export).await?
+    };
     let total = records.len() as u64;
     let messages =
         chunks(records.into_iter().map(|record| v1::Record::from(&record))).map(move |records| {
             Ok(v1::ExportResponse { header: Some(header.clone()), records, total })
         });
     Ok(stream::iter(messages).boxed())
+}
+
+pub async fn note_export(
+    desk: &Desk,
+    ask: v1::NoteExportRequest,
+) -> Result<v1::NoteExportResponse, Refusal> {
+    let note = move |books: &mut Books| {
+        if books.ledger.origin().id == ask.ledger_id {
+            books.exported = books.ledger.now();
+        }
+        Ok(())
+    };
+    Ok(v1::NoteExportResponse { header: Some(desk.write(1, note).await?.1) })
 }
 
 async fn next(
@@ -53,7 +88,7 @@ async fn receive(
     let mut options = required(next(&mut messages).await?, "a record")?;
     let total = usize::try_from(options.total).unwrap_or(usize::MAX);
     check_count(&"records in an import", total, limits::IMPORT)?;
-    let (mut ledger, mut received) = (desk.settings.empty_ledger(), 0);
+    let (mut ledger, mut received) = (desk.empty_ledger(), 0);
     let mut batch = Some(std::mem::take(&mut options.records));
     while let Some(records) = batch.filter(|_| received <= total) {
         for record in records {
@@ -86,6 +121,8 @@ pub async fn import(
         .map_err(|_| Refusal::new(Reason::Overloaded, "another import is running"))?;
     let (mut ledger, v1::ImportRequest { total, revision, replace, .. }) =
         receive(desk, messages).await?;
+    ledger.advance(desk.clock.now());
+    ledger.resume(None, Cause::Restored);
     desk.settings.prepare(&mut ledger)?;
     audit(
         &caller,
@@ -99,7 +136,13 @@ pub async fn import(
                 let message = format!("the ledger already has {claims} claims and {pools} pools, which only `replace` overwrites");
                 return Err(Refusal::new(Reason::NotEmpty, message));
             }
-            *books = Books { imported: true, ..Books::new(ledger, revision, true) };
+            ledger.end_restore(books.ledger.now());
+            ledger.succeed(&books.ledger);
+            let is_same = ledger.origin().id == books.ledger.origin().id;
+            let exported = if is_same { books.exported } else { Time::default() };
+            let imported = Books::new(ledger, Position { revision, ..books.position() }, true);
+            let replaced = std::mem::replace(books, Books { exported, ..imported });
+            books.replaced = Some(replaced.into());
             Ok(())
         })
         .await?;

@@ -15,6 +15,7 @@ use cadastre_api::{
         allocator_service_server::{AllocatorService, AllocatorServiceServer, SERVICE_NAME},
     },
 };
+use cadastre_runtime::Condition;
 use futures::{Stream, StreamExt, stream::BoxStream};
 use tokio::{
     net::{TcpListener, TcpStream},
@@ -46,17 +47,18 @@ struct Api {
 
 pub async fn serve(
     desk: Arc<Desk>,
+    ready: Condition,
     listener: TcpListener,
     credentials: Option<Credentials>,
 ) -> anyhow::Result<()> {
     let (reporter, health) = tonic_health::server::health_reporter();
     report_health(&reporter, false).await;
-    let mut loaded = desk.loaded();
+    let watched = desk.clone();
     tokio::spawn(async move {
-        loaded.mark_changed();
-        while loaded.changed().await.is_ok() {
-            let loaded = *loaded.borrow_and_update();
-            report_health(&reporter, loaded).await;
+        for serving in [true, false].into_iter().cycle() {
+            watched.until_serving_is(serving).await;
+            report_health(&reporter, serving).await;
+            ready.set(serving);
         }
     });
     let reflection = || {
@@ -89,8 +91,8 @@ pub async fn serve(
     Ok(())
 }
 
-async fn report_health(reporter: &HealthReporter, loaded: bool) {
-    let status = if loaded { ServingStatus::Serving } else { ServingStatus::NotServing };
+async fn report_health(reporter: &HealthReporter, serving: bool) {
+    let status = if serving { ServingStatus::Serving } else { ServingStatus::NotServing };
     for service in ["", SERVICE_NAME] {
         reporter.set_service_status(service, status).await;
     }
@@ -242,8 +244,21 @@ impl AllocatorService for Api {
             .await
     }
 
+    async fn confirm(&self, request: Request<v1::ConfirmRequest>) -> Reply<v1::ConfirmResponse> {
+        self.call("Confirm", Need::Read, request, |by, ask| session::confirm(&self.desk, by, ask))
+            .await
+    }
+
     async fn export(&self, request: Request<v1::ExportRequest>) -> Reply<Self::ExportStream> {
-        self.call("Export", Need::Read, request, |_, _| admin::export(&self.desk)).await
+        self.call("Export", Need::Read, request, |_, ask| admin::export(&self.desk, ask)).await
+    }
+
+    async fn note_export(
+        &self,
+        request: Request<v1::NoteExportRequest>,
+    ) -> Reply<v1::NoteExportResponse> {
+        self.call("NoteExport", Need::Read, request, |_, ask| admin::note_export(&self.desk, ask))
+            .await
     }
 
     async fn import(

@@ -1,10 +1,14 @@
 //! Lookups and paged lists.
 
+use std::{sync::Arc, time::Duration};
+
 use cadastre_api::{
     Refusal, limits, take_chunk, time_from, timestamp,
     v1::{self, Reason},
 };
-use cadastre_ledger::{Block, ClaimKey, Conflict, PoolKey, limits::check_count};
+use cadastre_ledger::{
+    Block, Cause, ClaimKey, Conflict, Gap, PoolKey, Question, Time, limits::check_count,
+};
 
 use crate::keeper::Desk;
 
@@ -53,20 +57,31 @@ impl<const PARTS: usize> Page<PARTS> {
     }
 }
 
-pub async fn lookup(desk: &Desk, ask: v1::LookupRequest) -> Result<v1::LookupResponse, Refusal> {
+pub async fn lookup(
+    desk: &Arc<Desk>,
+    ask: v1::LookupRequest,
+) -> Result<v1::LookupResponse, Refusal> {
     let block: Block = ask.block.parse().map_err(cadastre_ledger::Error::from)?;
-    let at = ask.at.map(|at| time_from(Some(at))).filter(|at| *at <= cadastre_ledger::Time::now());
-    let ((mut paths, known_since), header) = desk
+    let (at, now) = (ask.at.map(|at| time_from(Some(at))), desk.clock.now());
+    // A time that only the wall clock has reached is one that a step has skipped, if the step lasts.
+    let skipped = at.filter(|at| *at > now && *at <= Time::now() - Duration::from_secs(1));
+    let (at, reader) = (at.filter(|at| *at <= now).or(skipped), desk.clone());
+    let (answer, header) = desk
         .read(ask.consistent, move |books| {
-            Ok((books.ledger.lookup(block, at, limits::LOOKUP), books.ledger.known_since()))
+            let mut gaps = reader.unstored_gaps(books);
+            // A consistent read is answered only once the store has confirmed it.
+            gaps.retain(|gap| !ask.consistent || gap.cause != Cause::StaleReplica);
+            gaps.extend(skipped.map(|_| Gap::open("", Cause::ClockStep, now)));
+            let question = Question { block, space: &ask.space, at, limit: limits::LOOKUP };
+            Ok(books.ledger.answer(question, &gaps))
         })
         .await?;
-    paths.retain(|path| ask.space.is_empty() || path.space == ask.space);
     Ok(v1::LookupResponse {
         header: Some(header),
-        paths: paths.iter().map(Into::into).collect(),
-        unknown: at.is_some_and(|at| at < known_since),
-        known_since: timestamp(known_since),
+        paths: answer.paths.iter().map(Into::into).collect(),
+        unknown: !answer.unknowns.is_empty(),
+        known_since: timestamp(answer.known_since),
+        unknowns: answer.unknowns.iter().map(Into::into).collect(),
     })
 }
 

@@ -1,16 +1,18 @@
-//! Opening a controller's session.
+//! A controller's session: opening it, and confirming that its record is being kept.
+
+use std::time::Instant;
 
 use cadastre_api::{
-    Refusal,
+    CONFIRM_WITHIN, Confirmation, Refusal,
     v1::{self, Reason},
 };
-use cadastre_ledger::{Cluster, cluster_of, limits::check_name};
+use cadastre_ledger::{Cluster, Controller, Record, cluster_of, limits::check_name};
 use futures::{StreamExt, stream};
 
 use super::Replies;
 use crate::{
     access::Caller,
-    keeper::{Desk, expired},
+    keeper::{Books, Desk, expired},
 };
 
 pub async fn open(
@@ -26,11 +28,24 @@ pub async fn open(
         return Err(Refusal::new(Reason::Invalid, message));
     };
     let cluster = Cluster { name: name.into(), uid: ask.cluster_uid.into() };
+    let controller = Controller {
+        manager: manager.clone(),
+        unpooled_space: ask.unpooled_space.into(),
+        unique_owners: ask.unique_owners && ask.confirms,
+    };
+    Record::Controller(controller.clone()).check()?;
     let opener = manager.clone();
     let ((opened, ended), header) = desk
         .write(1, move |books| {
             books.ledger.pin(cluster)?;
-            let (session, ended) = books.sessions.open(&opener, &ask.holder, ask.observe)?;
+            let silence = books.sessions.silence(&opener).unwrap_or_default();
+            let (session, ended) =
+                books.sessions.open(&opener, &ask.holder, ask.observe, ask.confirms)?;
+            books.ledger.enrol(controller)?;
+            books.ledger.mark_away(&opener, books.ledger.now() - silence);
+            if !ask.confirms {
+                books.ledger.caught_up(&opener, Default::default(), &[]);
+            }
             let (ledger_id, loaded_revision) =
                 (books.ledger.origin().id.to_string(), books.loaded_revision);
             Ok((
@@ -43,4 +58,44 @@ pub async fn open(
     let opened = v1::OpenSessionResponse { header: Some(header), ..opened };
     let end = async { Err(ended.await.unwrap_or_else(|_| expired()).into()) };
     Ok(stream::iter([Ok(opened)]).chain(stream::once(end)).boxed())
+}
+
+pub async fn confirm(
+    desk: &Desk,
+    caller: Caller,
+    mut ask: v1::ConfirmRequest,
+) -> Result<v1::ConfirmResponse, Refusal> {
+    let (arrived, writer) = (Instant::now(), ask.writer.take().unwrap_or_default());
+    let manager = caller.writes_as(&writer.manager, false)?;
+    let Confirmation { behind, unrecorded, listed, proofs } = ask.asked_by(&manager)?;
+    let is_behind = behind > CONFIRM_WITHIN;
+    let confirmed = arrived.checked_sub(behind).unwrap_or(arrived);
+
+    // Nearly every call changes no record, and then need not wait for the writer.
+    let unchanged = desk.read_copy(|books| {
+        let (ledger, sessions) = (&books.ledger, &books.sessions);
+        let unchanged = !is_behind
+            && sessions.admit(&manager, &writer.session, false).is_ok()
+            && sessions.silence(&manager).is_some_and(|it| it <= CONFIRM_WITHIN)
+            && ledger.away_since(&manager).is_none()
+            && ledger.unrecorded(&manager).unwrap_or(&Default::default()) == &unrecorded;
+        Ok(unchanged.then(|| sessions.confirm(&manager, confirmed)).is_some())
+    });
+    if let (true, header) = unchanged.await? {
+        return Ok(v1::ConfirmResponse { header: Some(header), needs_list: false });
+    }
+    let record = move |books: &mut Books| {
+        books.sessions.admit(&manager, &writer.session, false)?;
+        books.note_absences();
+        books.sessions.confirm(&manager, confirmed);
+        let ledger = &mut books.ledger;
+        if is_behind {
+            ledger.mark_away(&manager, ledger.now() - behind - arrived.elapsed());
+        } else if listed || ledger.away_since(&manager).is_none() {
+            ledger.caught_up(&manager, unrecorded, &proofs);
+        }
+        Ok(ledger.away_since(&manager).is_some())
+    };
+    let (needs_list, header) = desk.write(1, record).await?;
+    Ok(v1::ConfirmResponse { header: Some(header), needs_list })
 }

@@ -1,24 +1,23 @@
 //! One load of the ledger, and what ends with it: sessions and watches.
 
-use cadastre_api::v1::Header;
-use cadastre_ledger::{Ledger, Pool, Retention, Time};
+use std::time::Instant;
 
-use super::{Feed, Sessions};
+use cadastre_api::v1::Header;
+use cadastre_ledger::{Cause, Gap, Ledger, Pool, Retention, Time};
+
+use super::{Feed, Heartbeat, Sessions};
+use crate::store::{Commit, Position};
 
 /// What the flags say about every load.
 pub struct Settings {
     pub retention: Retention,
     pub reserved: Vec<Pool>,
+    pub limits: super::Staleness,
 }
 
 impl Settings {
-    pub fn empty_ledger(&self) -> Ledger {
-        Ledger::new(self.retention, Time::now())
-    }
-
     /// Readies a loaded or imported ledger to be served.
     pub fn prepare(&self, ledger: &mut Ledger) -> Result<(), cadastre_ledger::Error> {
-        ledger.advance(Time::now());
         ledger.found(random_id());
         ledger.replace_pools(crate::reserved::MANAGER, &self.reserved)
     }
@@ -34,28 +33,112 @@ pub struct Books {
     pub revision: u64,
     /// The revision at which the epoch began.
     pub loaded_revision: u64,
+    /// The store's term that `revision` belongs to.
+    pub term: u64,
     pub leading: bool,
-    /// Whether the ledger came from an import, and is not in the store yet.
-    pub imported: bool,
+    /// What an import replaces, until the import is in the store.
+    pub replaced: Option<Box<Books>>,
     pub sessions: Sessions,
     pub feed: Feed,
+    /// The last time at which this copy is known to have been the ledger, and when that was learnt.
+    pub kept: Option<(Time, Instant)>,
+    /// When an export of it was last saved.
+    pub exported: Time,
 }
 
 impl Books {
-    pub fn new(ledger: Ledger, revision: u64, leading: bool) -> Self {
+    pub fn new(ledger: Ledger, Position { term, revision }: Position, leading: bool) -> Self {
         Self {
             ledger,
             epoch: random_id(),
             revision,
             loaded_revision: revision,
+            term,
             leading,
-            imported: false,
+            replaced: None,
             sessions: Sessions::default(),
             feed: Feed::new(revision),
+            kept: None,
+            exported: Time::default(),
         }
     }
 
     pub fn header(&self) -> Header {
         Header { epoch: self.epoch.clone(), revision: self.revision }
+    }
+
+    pub fn position(&self) -> Position {
+        Position { term: self.term, revision: self.revision }
+    }
+
+    /// Takes in commits that are durable.
+    pub fn apply(&mut self, commits: Vec<Commit>) {
+        for commit in commits {
+            commit.changes.iter().for_each(|change| self.ledger.apply(change));
+            self.revision = commit.revision;
+            self.feed.publish(commit);
+        }
+    }
+
+    /// Whether `loaded` shows that the store has lost what this copy has.
+    pub fn is_lost_to(&self, loaded: &Self) -> bool {
+        self.ledger.origin().id != loaded.ledger.origin().id || self.revision > loaded.revision
+    }
+
+    /// Ends the epoch, and with it all sessions and watches. The copy stays, to be read.
+    pub fn end_epoch(&mut self) {
+        (self.epoch, self.loaded_revision, self.leading) = (random_id(), self.revision, false);
+        (self.sessions, self.feed) = (Sessions::default(), Feed::new(self.revision));
+    }
+
+    /// What it tells other replicas, and whoever loads the ledger next.
+    pub fn heartbeat(&self) -> Option<Heartbeat> {
+        let ((at, _), run) = (self.kept?, self.ledger.run());
+        Some(Heartbeat { run, revision: self.revision, at, exported: self.exported })
+    }
+
+    /// Takes in what a leader has said, as far as that is about this copy.
+    pub fn hear(&mut self, heartbeat: &Heartbeat) {
+        if heartbeat.is_of(&self.ledger) {
+            self.exported = self.exported.max(heartbeat.exported);
+        }
+        let is_ours = heartbeat.run == self.ledger.run() && heartbeat.revision <= self.revision;
+        if is_ours && self.kept.is_none_or(|(at, _)| at != heartbeat.at) {
+            self.kept = Some((heartbeat.at, Instant::now()));
+        }
+    }
+
+    /// Starts this replica's run on a ledger that it has loaded, in place of its `earlier` copy.
+    pub fn resume(&mut self, published: Option<Heartbeat>, earlier: Option<&Self>) {
+        let mut heard: Vec<_> =
+            published.into_iter().chain(earlier.and_then(Self::heartbeat)).collect();
+        heard.sort_by_key(|heartbeat| heartbeat.at);
+        heard.iter().for_each(|heartbeat| self.hear(heartbeat));
+        let lost = earlier.filter(|it| it.is_lost_to(self));
+        let rolled_back = |it: &Heartbeat| it.is_of(&self.ledger) && it.revision > self.revision;
+        let restored = lost.is_some() || heard.iter().any(rolled_back);
+        if !self.ledger.origin().id.is_empty() {
+            let cause = if restored { Cause::Restored } else { Cause::AllocatorDown };
+            self.ledger.resume(self.kept.map(|(at, _)| at), cause);
+        }
+        if let Some(lost) = lost {
+            self.ledger.succeed(&lost.ledger);
+        }
+    }
+
+    /// The absences of controllers that the ledger does not have yet.
+    pub fn absences(&self, now: Time) -> Vec<Gap> {
+        let silent = self.sessions.silent().filter(|(it, _)| self.ledger.is_pinned(it));
+        let unnoted = silent.filter(|(manager, _)| self.ledger.away_since(manager).is_none());
+        unnoted
+            .map(|(it, silence)| Gap::open(it.clone(), Cause::ManagerAway, now - silence))
+            .collect()
+    }
+
+    /// Puts them in the ledger.
+    pub fn note_absences(&mut self) {
+        for gap in self.absences(self.ledger.now()) {
+            self.ledger.mark_away(&gap.manager, gap.from);
+        }
     }
 }

@@ -1,15 +1,24 @@
 //! Where requests meet the ledger: reads share it, and everything else queues for the one writer.
 
-use std::sync::Arc;
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::{Duration, Instant},
+};
 
 use cadastre_api::{
     Refusal,
     v1::{Header, Reason},
 };
+use cadastre_ledger::{Cause, Gap, Ledger, Time};
 use cadastre_runtime::lease::Election;
-use tokio::sync::{RwLock, Semaphore, mpsc, oneshot, watch};
+use parking_lot::Mutex;
+use tokio::sync::{Notify, RwLock, Semaphore, mpsc, oneshot};
 
-use super::{Books, Settings};
+use super::{Books, Settings, clock::Clock};
+use crate::store::Position;
 
 /// Room for about 4,000 requests of one item, or 100 full batches.
 const QUEUE_UNITS: usize = 100_000;
@@ -20,11 +29,25 @@ pub(super) type Job = Box<dyn FnOnce(Result<&mut Books, Refusal>) -> Option<Fini
 pub(super) type Finish = Box<dyn FnOnce(Result<Header, Refusal>) + Send>;
 pub type Jobs = mpsc::UnboundedReceiver<Job>;
 
+/// How long a replica goes on without confirmation.
+#[derive(Clone, Copy, Default)]
+pub struct Staleness {
+    /// With no word from a leader for this long, it answers lookups with "unknown".
+    pub unknown_after: Duration,
+    /// With no word from the store for this long, it is not ready, and refuses to read.
+    pub refuse_after: Duration,
+}
+
 pub struct Desk {
     pub settings: Settings,
-    /// Empty while loading. The writer holds the lock from its first change until that is durable.
+    pub clock: Clock,
+    /// Empty until the first load. The writer holds the lock from its first change until that is durable.
     pub(super) books: RwLock<Option<Books>>,
-    pub(super) loaded: watch::Sender<bool>,
+    /// When the books were last found to be what the store has.
+    checked: Mutex<Option<Instant>>,
+    /// Wakes those who wait for it to serve again.
+    revived: Notify,
+    store_unusable: AtomicBool,
     jobs: mpsc::UnboundedSender<Job>,
     room: Arc<Semaphore>,
     election: Option<Election>,
@@ -33,23 +56,80 @@ pub struct Desk {
 impl Desk {
     pub fn new(settings: Settings, election: Option<Election>) -> (Arc<Self>, Jobs) {
         let (jobs, queue) = mpsc::unbounded_channel();
-        let (books, room) = (RwLock::default(), Semaphore::new(QUEUE_UNITS).into());
-        (
-            Arc::new(Self {
-                settings,
-                books,
-                loaded: watch::Sender::new(false),
-                jobs,
-                room,
-                election,
-            }),
-            queue,
-        )
+        let room = Semaphore::new(QUEUE_UNITS).into();
+        let (clock, books, checked, revived, store_unusable) = Default::default();
+        let desk =
+            Self { settings, clock, books, checked, revived, store_unusable, jobs, room, election };
+        (desk.into(), queue)
     }
 
-    /// Follows whether the ledger is loaded.
-    pub fn loaded(&self) -> watch::Receiver<bool> {
-        self.loaded.subscribe()
+    pub fn empty_ledger(&self) -> Ledger {
+        Ledger::new(self.settings.retention, self.clock.now())
+    }
+
+    /// How much longer it serves without another look at the store.
+    fn grace(&self) -> Option<Duration> {
+        self.settings.limits.refuse_after.checked_sub(self.checked.lock().as_ref()?.elapsed())
+    }
+
+    /// Whether it has a copy that was lately found to be current.
+    pub fn is_serving(&self) -> bool {
+        self.grace().is_some()
+    }
+
+    /// Resolves once [`Desk::is_serving`] is `serving`.
+    pub async fn until_serving_is(&self, serving: bool) {
+        loop {
+            let revived = self.revived.notified();
+            match self.grace() {
+                grace if grace.is_some() == serving => return,
+                Some(grace) => tokio::time::sleep(grace).await,
+                None => revived.await,
+            }
+        }
+    }
+
+    pub(super) fn store_checked(&self) {
+        *self.checked.lock() = Some(Instant::now());
+        self.revived.notify_waiters();
+    }
+
+    /// Whether the last load found a store that needs a person.
+    pub fn is_store_unusable(&self) -> bool {
+        self.store_unusable.load(Ordering::Relaxed)
+    }
+
+    pub(super) fn set_store_unusable(&self, unusable: bool) {
+        self.store_unusable.store(unusable, Ordering::Relaxed);
+    }
+
+    pub(super) async fn position(&self) -> Option<Position> {
+        self.books.read().await.as_ref().map(Books::position)
+    }
+
+    pub(super) async fn is_leading(&self) -> bool {
+        self.books.read().await.as_ref().is_some_and(|books| books.leading)
+    }
+
+    pub(super) async fn step_down(&self) {
+        if let Some(books) = self.books.write().await.as_mut().filter(|books| books.leading) {
+            books.end_epoch();
+        }
+    }
+
+    /// The gaps that this replica knows of, and that are not in its ledger.
+    pub fn unstored_gaps(&self, books: &Books) -> Vec<Gap> {
+        let (now, patience) = (self.clock.now(), self.settings.limits.unknown_after);
+        let mut gaps = books.absences(now);
+        // A leader's word is of its own last look at the store, so only its age counts.
+        let is_fresh = |(at, learnt): (Time, Instant)| {
+            learnt.elapsed() < patience && (books.leading || now < at + patience)
+        };
+        if !books.kept.is_some_and(is_fresh) {
+            let (from, _) = books.kept.unzip();
+            gaps.push(Gap::open("", Cause::StaleReplica, from.unwrap_or(books.ledger.run_began())));
+        }
+        gaps
     }
 
     /// The leader's address, if it is another replica.
@@ -78,6 +158,31 @@ impl Desk {
         if consistent {
             return self.write(1, |books| read(books)).await;
         }
+        // Asked first too, since a commit that hangs holds the lock.
+        self.check_serving()?;
+        self.read_copy(|books| self.check_serving().and_then(|()| read(books))).await
+    }
+
+    fn check_serving(&self) -> Result<(), Refusal> {
+        let checked = *self.checked.lock();
+        match checked {
+            None => Err(self.not_leading()),
+            Some(_) if self.is_serving() => Ok(()),
+            Some(checked) => {
+                let age = checked.elapsed().as_secs();
+                let message = format!(
+                    "this replica has not been able to check its copy of the ledger for {age} s"
+                );
+                Err(Refusal { message, ..self.not_leading() })
+            }
+        }
+    }
+
+    /// Reads the copy, however old it is.
+    pub async fn read_copy<T>(
+        &self,
+        read: impl FnOnce(&Books) -> Result<T, Refusal>,
+    ) -> Result<(T, Header), Refusal> {
         let books = self.books.read().await;
         let books = books.as_ref().ok_or_else(|| self.not_leading())?;
         Ok((read(books)?, books.header()))
@@ -124,7 +229,8 @@ mod tests {
 
     #[test]
     fn a_full_queue_refuses_at_once_and_has_room_again_when_a_request_is_taken() {
-        let settings = Settings { retention: Default::default(), reserved: Vec::new() };
+        let (retention, reserved, limits) = Default::default();
+        let settings = Settings { retention, reserved, limits };
         let (desk, mut jobs) = Desk::new(settings, None);
         // With no writer at work, a request that is let in stays unanswered.
         let refusal = || Some(desk.write(1, |_| Ok(())).now_or_never()?.unwrap_err().reason);

@@ -1,47 +1,67 @@
 //! The one task that touches the store. It loads, then commits many requests at once or follows
-//! the replica that does, and after any doubt loads again.
+//! the replica that does, and after any doubt loads again. It keeps its copy until it has another.
 
 mod books;
+mod clock;
+mod commit;
 mod desk;
 mod feed;
+mod follow;
+mod heartbeat;
 mod sessions;
 
-use std::{convert::Infallible, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
-use cadastre_api::{Refusal, v1::Reason};
-use cadastre_ledger::Time;
-use cadastre_runtime::{Backoff, Condition, Service, lease::Election};
-use tokio::time::{Instant, MissedTickBehavior, interval, sleep};
+use cadastre_runtime::{Backoff, Service, lease::Election};
+use futures::FutureExt;
+use tokio::time::{Instant, MissedTickBehavior, interval, sleep, timeout};
 use tracing::{error, info, warn};
 
 pub use self::{
     books::{Books, Settings, random_id},
-    desk::{Desk, Jobs},
+    desk::{Desk, Jobs, Staleness},
     feed::{Feed, Recent},
+    heartbeat::{Beacon, Heartbeat},
     sessions::{Sessions, expired},
 };
 use crate::{
     metrics,
-    store::{Commit, Kubernetes, Role, Store, StoreError},
+    store::{Kubernetes, Position, Role, Store, StoreError},
 };
 
 /// The most requests in one commit.
 const GROUP: usize = 1024;
 /// How soon an idle allocator sees that rests have ended or that its store was replaced.
 const TICK: Duration = Duration::from_secs(1);
+/// How long a leader that is stopping spends on leaving a sound store and a last heartbeat.
+const FAREWELL: Duration = Duration::from_secs(2);
 
 pub struct Keeper {
     pub desk: Arc<Desk>,
     pub jobs: Jobs,
-    pub ready: Condition,
+    pub beacon: Beacon,
     pub service: Service,
+}
+
+/// Why a replica has stopped leading.
+#[derive(PartialEq, Eq)]
+enum Ending {
+    Stopping,
+    Deposed,
+    /// It can neither load the store nor mend it. Another replica may have a better copy.
+    Unable,
 }
 
 impl Keeper {
     /// Leads without an election: the store's lock allows only one process.
     pub async fn run_alone(mut self, mut store: impl Store) -> anyhow::Result<()> {
-        let books = load(&self.desk, &mut store, Role::Writer).await?;
-        self.lead(&mut store, Some(books), || true).await;
+        take_over(&self.desk, &mut store, &self.beacon).await?;
+        let mut backoff = Backoff::default();
+        while self.lead(&mut store, || true).await != Ending::Stopping {
+            if self.refusing(backoff.wait()).await.is_none() {
+                break;
+            }
+        }
         Ok(())
     }
 
@@ -51,174 +71,190 @@ impl Keeper {
         mut store: Kubernetes,
         election: &Election,
     ) -> anyhow::Result<()> {
-        let (desk, service) = (self.desk.clone(), self.service.clone());
+        let desk = self.desk.clone();
         // A store that needs a person stops start-up; one that is merely unreachable does not.
-        let mut books = match self.refusing(load(&desk, &mut store, Role::Follower)).await {
+        match self.refusing(copy(&desk, &mut store)).await {
             None => return Ok(()),
-            Some(Err(unusable @ StoreError::Unusable(_))) => return Err(unusable.into()),
-            Some(loaded) => loaded.ok(),
-        };
+            Some(Err(problem)) if problem.needs_a_person() => return Err(problem.into()),
+            Some(_) => {}
+        }
+        let mut pause = Duration::ZERO;
         loop {
             let leadership = tokio::select! {
-                () = self.follow(&mut store, books.take()) => return Ok(()),
-                leadership = election.win() => leadership,
+                () = self.follow(&mut store) => return Ok(()),
+                leadership = sleep(pause).then(|()| election.win()) => leadership,
             };
-            tokio::select! {
-                () = self.lead(&mut store, None, leadership.checker()) => {}
-                () = leadership.lost() => {}
-            }
-            self.publish(None).await;
-            if futures::FutureExt::now_or_never(service.stopping()).is_some() {
-                self.jobs.close();
-                leadership.resign().await;
-                return Ok(());
+            let ending = tokio::select! {
+                ending = self.lead(&mut store, leadership.checker()) => ending,
+                () = leadership.lost() => Ending::Deposed,
+            };
+            desk.step_down().await;
+            pause = Duration::ZERO;
+            match ending {
+                Ending::Deposed => {}
+                Ending::Stopping => {
+                    self.jobs.close();
+                    leadership.resign().await;
+                    return Ok(());
+                }
+                Ending::Unable => {
+                    leadership.resign().await;
+                    pause = desk.settings.limits.unknown_after;
+                }
             }
         }
     }
 
     /// Runs `work` while refusing every job. `None` if the process is asked to stop first.
     async fn refusing<T>(&mut self, work: impl Future<Output = T>) -> Option<T> {
-        let mut work = std::pin::pin!(self.service.until_stopped(work));
-        loop {
-            tokio::select! {
-                outcome = &mut work => return outcome,
-                Some(job) = self.jobs.recv() => drop(job(Err(self.desk.not_leading()))),
-            }
-        }
-    }
-
-    async fn publish(&self, books: Option<Books>) {
-        let loaded = books.is_some();
-        *self.desk.books.write().await = books;
-        self.ready.set(loaded);
-        self.desk.loaded.send_replace(loaded);
-    }
-
-    /// Publishes `books`, or else loads until that works. `None` if it should no longer try.
-    async fn open(
-        &mut self,
-        store: &mut impl Store,
-        role: Role,
-        mut books: Option<Books>,
-        allowed: &impl Fn() -> bool,
-    ) -> Option<()> {
-        let (desk, mut backoff) = (self.desk.clone(), Backoff::default());
-        while books.is_none() {
-            self.publish(None).await;
-            allowed().then_some(())?;
-            match self.refusing(load(&desk, store, role)).await? {
-                Ok(loaded) => books = Some(loaded),
-                Err(problem) => {
-                    error!(%problem, "cannot load the ledger");
-                    self.refusing(backoff.wait()).await?;
-                }
-            }
-        }
-        self.publish(books).await;
-        Some(())
+        refusing(&self.desk, &mut self.jobs, &self.service, work).await
     }
 
     /// Returns when the process is asked to stop.
-    async fn follow(&mut self, store: &mut Kubernetes, mut books: Option<Books>) {
-        let desk = self.desk.clone();
-        while self.open(store, Role::Follower, books.take(), &|| true).await.is_some() {
-            let problem = tokio::select! {
-                problem = self.refusing(keep_up(&desk, store)) => problem,
-                never = keep_time(&desk) => match never {},
-            };
-            let Some(Err(problem)) = problem else { return };
-            info!(%problem, "loading the ledger again");
-        }
+    async fn follow(&mut self, store: &mut Kubernetes) {
+        let Self { desk, jobs, beacon, service } = self;
+        let follow = async {
+            loop {
+                tokio::select! {
+                    Err(problem) = follow::keep_up(desk, store) => info!(%problem, "loading the ledger again"),
+                    () = follow::keep_time(desk, beacon) => {}
+                }
+                let reload = async {
+                    let mut backoff = Backoff::default();
+                    while let Err(problem) = copy(desk, store).await {
+                        error!(%problem, "cannot load the ledger");
+                        backoff.wait().await;
+                    }
+                };
+                let mut reload = std::pin::pin!(reload);
+                while tokio::select! {
+                    () = &mut reload => false,
+                    () = follow::keep_time(desk, beacon) => true,
+                } {}
+            }
+        };
+        refusing(desk, jobs, service, follow).await;
     }
 
-    /// Returns when the process is asked to stop, between commits, or when it is no longer `allowed`.
-    async fn lead(
-        &mut self,
-        store: &mut impl Store,
-        mut books: Option<Books>,
-        allowed: impl Fn() -> bool,
-    ) {
-        let mut tick = interval(TICK);
+    /// Loads the ledger, unless it already leads, and serves it. It ends only between commits.
+    async fn lead(&mut self, store: &mut impl Store, allowed: impl Fn() -> bool) -> Ending {
+        let Self { desk, jobs, beacon, service } = self;
+        let (mut tick, mut backoff) = (interval(TICK), Backoff::default());
         tick.set_missed_tick_behavior(MissedTickBehavior::Delay);
-        while self.open(store, Role::Writer, books.take(), &allowed).await.is_some() {
-            let problem = loop {
-                let mut group = Vec::new();
-                let outcome = tokio::select! {
-                    () = self.service.stopping() => return,
-                    _ = self.jobs.recv_many(&mut group, GROUP) => {
-                        if !allowed() {
-                            return group.into_iter().for_each(|job| drop(job(Err(self.desk.not_leading()))));
-                        }
-                        match serve(&self.desk, store, group).await {
-                            Ok(()) if self.jobs.is_empty() => make_room(&self.desk, store).await,
-                            outcome => outcome,
-                        }
-                    }
-                    _ = tick.tick() => tend(&self.desk, store).await,
-                };
-                if let Err(problem) = outcome {
-                    break problem;
+        loop {
+            while !desk.is_leading().await {
+                if !allowed() {
+                    return Ending::Deposed;
                 }
+                let attempt = take_over(desk, store, beacon);
+                match refusing(desk, jobs, service, attempt).await {
+                    None => return Ending::Stopping,
+                    Some(Ok(())) => backoff.reset(),
+                    Some(Err(problem)) => {
+                        error!(%problem, "cannot load the ledger");
+                        if problem.needs_a_person() {
+                            return Ending::Unable;
+                        }
+                        refusing(desk, jobs, service, backoff.wait()).await;
+                    }
+                }
+            }
+            let mut group = Vec::new();
+            let outcome = tokio::select! {
+                () = service.stopping() => {
+                    timeout(FAREWELL, farewell(desk, store, beacon)).await.ok();
+                    return Ending::Stopping;
+                }
+                _ = jobs.recv_many(&mut group, GROUP) => {
+                    if !allowed() {
+                        group.into_iter().for_each(|job| drop(job(Err(desk.not_leading()))));
+                        return Ending::Deposed;
+                    }
+                    match commit::serve(desk, store, group).await {
+                        Ok(()) if jobs.is_empty() => make_room(desk, store).await,
+                        outcome => outcome,
+                    }
+                }
+                _ = tick.tick() => tend(desk, store, beacon).await,
             };
-            metrics::STORE_FAILURES.with_label_values(&["write"]).inc();
-            warn!(%problem, "loading the ledger again");
+            if let Err(problem) = outcome {
+                metrics::STORE_FAILURES.with_label_values(&["write"]).inc();
+                warn!(%problem, "loading the ledger again");
+                desk.step_down().await;
+            }
+        }
+    }
+}
+
+async fn refusing<T>(
+    desk: &Desk,
+    jobs: &mut Jobs,
+    service: &Service,
+    work: impl Future<Output = T>,
+) -> Option<T> {
+    let mut work = std::pin::pin!(service.until_stopped(work));
+    loop {
+        tokio::select! {
+            outcome = &mut work => return outcome,
+            Some(job) = jobs.recv() => drop(job(Err(desk.not_leading()))),
         }
     }
 }
 
 async fn load(desk: &Desk, store: &mut impl Store, role: Role) -> Result<Books, StoreError> {
-    let began = Instant::now();
-    let mut ledger = desk.settings.empty_ledger();
+    let (began, mut ledger) = (Instant::now(), desk.empty_ledger());
     let loaded = store.load(role, &mut ledger).await;
+    match &loaded {
+        Err(problem) if !problem.needs_a_person() => {}
+        outcome => desk.set_store_unusable(outcome.is_err()),
+    }
     let revision =
         loaded.inspect_err(|_| metrics::STORE_FAILURES.with_label_values(&["load"]).inc())?;
-    let mut books = Books::new(ledger, revision, role == Role::Writer);
-    if books.leading {
-        desk.settings
-            .prepare(&mut books.ledger)
-            .map_err(|it| StoreError::Unusable(it.to_string()))?;
-        commit(store, &mut books).await?;
-    }
+    let books = Books::new(ledger, Position { term: store.term(), revision }, false);
     let (claims, took) = (books.ledger.claim_count(), began.elapsed());
     info!(?role, epoch = books.epoch, revision, claims, ?took, "loaded the ledger");
     Ok(books)
 }
 
-/// Runs a group of jobs, commits once, and only then answers them.
-async fn serve(
-    desk: &Desk,
-    store: &mut impl Store,
-    group: Vec<desk::Job>,
-) -> Result<(), StoreError> {
+/// Loads the ledger as a follower.
+async fn copy(desk: &Desk, store: &mut impl Store) -> Result<(), StoreError> {
+    let books = load(desk, store, Role::Follower).await?;
     let mut slot = desk.books.write().await;
-    // Out of the slot until they are durable, so that a failed or abandoned commit shows nothing.
-    let mut books = slot.take().ok_or(StoreError::Moved)?;
-    books.ledger.advance(Time::now());
-    let finishes: Vec<_> = group.into_iter().filter_map(|job| job(Ok(&mut books))).collect();
-    let committed = commit(store, &mut books).await;
-    let answer = match &committed {
-        Ok(()) => Ok(slot.insert(books).header()),
-        Err(problem) => Err(Refusal::new(Reason::OutcomeUnknown, problem.to_string())),
-    };
+    if books.revision == 0 && slot.as_ref().is_some_and(|old| old.revision > 0) {
+        return Err(StoreError::Failed(
+            "it is empty, and no leader has started a new ledger".into(),
+        ));
+    }
+    let _old = slot.replace(books);
     drop(slot);
-    finishes.into_iter().for_each(|finish| finish(answer.clone()));
-    committed
+    desk.store_checked();
+    Ok(())
 }
 
-async fn commit(store: &mut impl Store, books: &mut Books) -> Result<(), StoreError> {
-    let commit = Commit { revision: books.revision + 1, changes: books.ledger.take_changes() };
-    if std::mem::take(&mut books.imported) {
-        store.replace(commit.revision, &books.ledger).await?;
-    } else if commit.changes.is_empty() {
-        // A deposed allocator would otherwise repeat an answer that is no longer true.
-        return store.verify().await;
-    } else {
-        let _timer = metrics::COMMIT_SECONDS.start_timer();
-        store.commit(&commit, &books.ledger).await?;
-    }
-    books.revision = commit.revision;
-    books.feed.publish(commit);
-    Ok(())
+/// Loads the ledger as its writer, having first mended a damaged store from this replica's copy.
+async fn take_over(desk: &Desk, store: &mut impl Store, beacon: &Beacon) -> Result<(), StoreError> {
+    let mut books = match load(desk, store, Role::Writer).await {
+        Err(damage @ StoreError::Damaged(_)) => {
+            let Some(position) = desk.position().await else { return Err(damage) };
+            let Some(missed) = store.missed_since(position).await? else { return Err(damage) };
+            desk.books.write().await.as_mut().ok_or(StoreError::Moved)?.apply(missed);
+            error!(%damage, "writing the ledger again from memory");
+            let slot = desk.books.read().await;
+            let copy = slot.as_ref().ok_or(StoreError::Moved)?;
+            store.replace(copy.revision, &copy.ledger).await?;
+            metrics::STORE_REPAIRS.inc();
+            drop(slot);
+            load(desk, store, Role::Writer).await?
+        }
+        loaded => loaded?,
+    };
+    books.ledger.advance(desk.clock.now());
+    let mut slot = desk.books.write().await;
+    books.resume(beacon.read(), slot.as_ref().filter(|earlier| earlier.revision > 0));
+    let prepared = desk.settings.prepare(&mut books.ledger);
+    prepared.map_err(|problem| StoreError::Unusable(problem.to_string()))?;
+    let earlier = slot.replace(Books { leading: true, ..books });
+    commit::finish(desk, store, slot, earlier.map(Box::new)).await.map(drop)
 }
 
 async fn make_room(desk: &Desk, store: &mut impl Store) -> Result<(), StoreError> {
@@ -226,40 +262,40 @@ async fn make_room(desk: &Desk, store: &mut impl Store) -> Result<(), StoreError
     store.make_room(&books.as_ref().ok_or(StoreError::Moved)?.ledger).await
 }
 
-async fn tend(desk: &Desk, store: &mut impl Store) -> Result<(), StoreError> {
-    advance(desk).await;
-    let books = desk.books.read().await;
-    let ledger = &books.as_ref().ok_or(StoreError::Moved)?.ledger;
-    match store.tend(ledger).await {
+/// What a leader does once a second.
+async fn tend(desk: &Desk, store: &mut impl Store, beacon: &Beacon) -> Result<(), StoreError> {
+    let (step, now) = (desk.clock.tick(), desk.clock.now());
+    let has_absences = desk.books.read().await.iter().any(|it| !it.absences(now).is_empty());
+    if step.is_some() || has_absences {
+        let mut slot = desk.books.write().await;
+        let books = slot.as_mut().ok_or(StoreError::Moved)?;
+        step.into_iter().for_each(|step| books.ledger.step(step));
+        books.ledger.advance(now);
+        books.note_absences();
+        commit::finish(desk, store, slot, None).await?;
+    }
+    let slot = desk.books.read().await;
+    let tended = store.tend(&slot.as_ref().ok_or(StoreError::Moved)?.ledger).await;
+    drop(slot);
+    let mut slot = desk.books.write().await;
+    let books = slot.as_mut().ok_or(StoreError::Moved)?;
+    books.ledger.advance(desk.clock.now());
+    match tended {
+        Ok(()) => {
+            books.kept = Some((now, std::time::Instant::now()));
+            books.heartbeat().into_iter().for_each(|heartbeat| beacon.publish(heartbeat));
+            desk.store_checked();
+        }
         // Nothing was promised to anyone, and the next write has to pass the fence anyway.
         Err(StoreError::Failed(cause)) => warn!(cause, "cannot check the store"),
-        outcome => outcome?,
+        Err(problem) => return Err(problem),
     }
     Ok(())
 }
 
-async fn advance(desk: &Desk) {
-    if let Some(books) = desk.books.write().await.as_mut() {
-        books.ledger.advance(Time::now());
-    }
-}
-
-async fn keep_time(desk: &Desk) -> Infallible {
-    loop {
-        sleep(TICK).await;
-        advance(desk).await;
-    }
-}
-
-async fn keep_up(desk: &Desk, store: &mut Kubernetes) -> Result<Infallible, StoreError> {
-    loop {
-        let commits = store.follow().await?;
-        let mut books = desk.books.write().await;
-        let books = books.as_mut().ok_or(StoreError::Moved)?;
-        for commit in commits {
-            commit.changes.iter().for_each(|change| books.ledger.apply(change));
-            books.revision = commit.revision;
-            books.feed.publish(commit);
-        }
-    }
+/// This copy is about to go, and may be the last good one.
+async fn farewell(desk: &Desk, store: &mut impl Store, beacon: &Beacon) -> Result<(), StoreError> {
+    tend(desk, store, beacon).await?;
+    let books = desk.books.read().await;
+    store.scrub(&books.as_ref().ok_or(StoreError::Moved)?.ledger).await
 }

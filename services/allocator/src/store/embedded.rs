@@ -35,6 +35,7 @@ pub struct Embedded {
 struct Open {
     database: Database,
     inode: u64,
+    format: u64,
     revision: u64,
     /// How many rows the log has.
     frames: u64,
@@ -95,9 +96,11 @@ impl Embedded {
             .open(&self.path)?;
         let transaction = database.begin_read()?;
         let meta = transaction.open_table(META)?;
-        if let Err(error) = check_format(&what, meta.get("format")?.map(|it| it.value())) {
+        let format = meta.get("format")?.map(|it| it.value());
+        if let Err(error) = check_format(&what, format) {
             return Ok(Err(error));
         }
+        let format = format.unwrap_or_default();
         let corrupt = |cause: &dyn ToString| redb::Error::Corrupted(cause.to_string());
         let revision = meta.get("revision")?.ok_or_else(|| corrupt(&"no revision"))?.value();
         let (mut frames, mut changes) = (0, 0);
@@ -110,7 +113,7 @@ impl Embedded {
             frame.changes.iter().for_each(|change| ledger.apply(change));
             (frames, changes) = (frames + 1, changes + frame.changes.len());
         }
-        Ok(Ok(Open { database, inode, revision, frames, changes, _lock: lock }))
+        Ok(Ok(Open { database, inode, format, revision, frames, changes, _lock: lock }))
     }
 
     /// The open file, if it is still the one in the folder: writes to an unlinked file succeed, and
@@ -136,6 +139,9 @@ impl Embedded {
             if before.map(|it| it.value()) != Some(open.revision) {
                 return Err(StoreError::Moved);
             }
+            if open.format != FORMAT {
+                meta.insert("format", FORMAT).map_err(failed)?;
+            }
             if anew {
                 transaction.delete_table(LOG).map_err(failed)?;
             }
@@ -147,7 +153,7 @@ impl Embedded {
         }
         transaction.commit().map_err(failed)?;
         let open = self.in_place()?;
-        (open.revision, open.frames, open.changes) = (revision, frames, count);
+        (open.format, open.revision, open.frames, open.changes) = (FORMAT, revision, frames, count);
         Ok(())
     }
 }

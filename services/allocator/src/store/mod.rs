@@ -10,7 +10,7 @@ use cadastre_ledger::{Change, Ledger};
 pub use self::{embedded::Embedded, kubernetes::Kubernetes};
 
 /// The layout that this release writes, and the newest that it reads.
-pub const FORMAT: u64 = 1;
+pub const FORMAT: u64 = cadastre_api::FORMAT as u64;
 
 /// Why a store did not do something. After a failed write, load again.
 #[derive(Debug, thiserror::Error)]
@@ -21,9 +21,28 @@ pub enum StoreError {
     /// Trying again may help. A write may or may not have happened.
     #[error("the store failed: {0}")]
     Failed(String),
-    /// It is corrupt, incomplete, locked or too new, and needs a person. It is left as it is.
+    /// It is corrupt or incomplete. Only a whole copy of the ledger may be written over it.
+    #[error("{0}")]
+    Damaged(String),
+    /// It is locked, too new or out of reach, and is left as it is.
     #[error("{0}")]
     Unusable(String),
+}
+
+impl StoreError {
+    /// Whether trying again will not help.
+    pub fn needs_a_person(&self) -> bool {
+        matches!(self, Self::Damaged(_) | Self::Unusable(_))
+    }
+}
+
+/// Where in a store's history a copy of the ledger stands.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Position {
+    /// Within one, revisions never repeat.
+    pub term: u64,
+    /// The last commit.
+    pub revision: u64,
 }
 
 /// The changes of one revision.
@@ -79,6 +98,25 @@ pub trait Store {
     fn tend(&mut self, _ledger: &Ledger) -> impl Future<Output = Result<(), StoreError>> {
         self.verify()
     }
+
+    /// Reads all that is stored, and writes `ledger` again if any of it is damaged.
+    fn scrub(&mut self, _ledger: &Ledger) -> impl Future<Output = Result<(), StoreError>> {
+        async { Ok(()) }
+    }
+
+    /// The term of the last load or write.
+    fn term(&self) -> u64 {
+        0
+    }
+
+    /// For a store that is damaged: the commits that make the copy at `_position` whole, if that can
+    /// be proved. [`Store::replace`] may then write the copy over it.
+    fn missed_since(
+        &mut self,
+        _position: Position,
+    ) -> impl Future<Output = Result<Option<Vec<Commit>>, StoreError>> {
+        async { Ok(None) }
+    }
 }
 
 fn check_format(what: &str, found: Option<u64>) -> Result<(), StoreError> {
@@ -92,7 +130,7 @@ fn check_format(what: &str, found: Option<u64>) -> Result<(), StoreError> {
 }
 
 fn damaged(what: &str, cause: impl std::fmt::Display) -> StoreError {
-    StoreError::Unusable(format!(
+    StoreError::Damaged(format!(
         "{what} is damaged: {cause}. It has been left as it is; see \"A damaged store\" in docs/recovery.md"
     ))
 }

@@ -24,7 +24,8 @@ fn service(name: &str, created: i64, ips: &[&str]) -> Arc<Object<Service>> {
         creation_timestamp: Timestamp::from_second(created).unwrap(),
         ..Meta::default()
     };
-    let body = Ok(Service(ips.iter().map(|text| ClusterIp::new(text)).collect()));
+    let cluster_ips = ips.iter().map(|text| ClusterIp::new(text)).collect();
+    let body = Ok(Service { cluster_ips, spec_written: None });
     Arc::new(Object { meta, body })
 }
 

@@ -8,8 +8,8 @@ mod tests;
 
 use std::{collections::BTreeSet, net::IpAddr, sync::Arc};
 
-use cadastre_client::Census;
-use cadastre_controller::{Change, Key, Next, Object};
+use cadastre_client::{Census, Owners, Use};
+use cadastre_controller::{Carried, Change, Key, Next, Object};
 use cadastre_ledger::{Adoption, Block, Claim};
 
 use self::{
@@ -102,6 +102,17 @@ impl Controller {
         let body = service.body.as_ref().ok().filter(|body| self.settings.owns(body))?;
         let blocks: Vec<Block> = body.ingress().into_iter().map(Block::from).collect();
         (!blocks.is_empty()).then(|| self.services.adoption(&service.meta, PURPOSE, blocks))
+    }
+
+    pub fn carried(self: &Arc<Self>) -> Carried<Service> {
+        let this = self.clone();
+        let read = move |service: &Object<Service>| {
+            let nothing = || this.services.adoption(&service.meta, PURPOSE, Vec::new());
+            let awaits = service.body.as_ref().map_or(true, |body| this.settings.owns(body));
+            Use { carried: this.adoption(service).unwrap_or_else(nothing), awaits, since: None }
+        };
+        let owners = Owners { unique: true, ..Owners::default() };
+        Carried { store: self.seen.services.clone(), owners, read: Box::new(read) }
     }
 
     /// The pools and all that our Services carry, from consistent lists: what a session starts from.

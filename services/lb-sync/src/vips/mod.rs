@@ -72,6 +72,7 @@ pub async fn run(this: Arc<Controller>, config: Config) -> anyhow::Result<()> {
     };
     let (mut client, mut last_seen) = (Client::new(config), Replica::default());
     loop {
+        this.term.fresh().await;
         let mut session = writer.count_until(connect(&mut client), last_seen).await;
         tracing::info!(server = %session.remote(), "connected to OVN");
         reachable.set(true);
@@ -218,13 +219,10 @@ impl Writer {
         }
         let refusal = self.refusals.get(&key);
         findings.extend(refusal.map(|it| Finding::new(reason::FAILED, &it.note)));
+        findings.extend(caveat.map(|caveat| Finding::new(reason::NOT_HONOURED, caveat)));
         match &situation.service {
             Some(service) => {
-                let reference = this.services.reference(&service.meta);
-                if let Some(caveat) = caveat {
-                    this.term.events().warn(&reference, reason::NOT_HONOURED, &caveat);
-                }
-                this.vip_findings.set(reference, findings);
+                this.vip_findings.set(this.services.reference(&service.meta), findings)
             }
             None => this.vip_findings.clear(&key),
         }
@@ -252,6 +250,9 @@ impl Writer {
         let operations = operations(edits);
         if !self.this.term.is_current() {
             return Err(std::io::Error::other("this replica no longer leads").into());
+        }
+        if !self.this.term.is_fresh() {
+            return Err(std::io::Error::other("this replica's view of the cluster is stale").into());
         }
         let timer = METRICS.transaction_seconds.start_timer();
         let (result, outcome) = match session.transact(operations).await {

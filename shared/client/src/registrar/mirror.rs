@@ -13,6 +13,8 @@ pub(super) struct Mirror {
     pub pools: BTreeMap<PoolKey, Pool>,
     claims: HashMap<ClaimKey, Arc<Claim>>,
     by_owner: HashMap<Owner, Vec<Arc<Claim>>>,
+    /// Rises with each change to the claims.
+    pub changes: u64,
 }
 
 impl Mirror {
@@ -45,6 +47,7 @@ impl Mirror {
     }
 
     pub fn remove(&mut self, key: &ClaimKey) {
+        self.changes += 1;
         if let Some(old) = self.claims.remove(key)
             && let Some(namesakes) = self.by_owner.get_mut(&old.owner)
         {

@@ -1,6 +1,8 @@
 //! A controller's line to the ledger. It keeps safety rule 3, adopt before granting, so that no
 //! controller has to.
 
+mod audit;
+mod confirm;
 mod mirror;
 mod session;
 
@@ -11,6 +13,7 @@ use cadastre_ledger::{Adoption, Allocation, Block, Claim, ClaimKey, Name, Owner,
 use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot, watch};
 
+pub use self::audit::{Cache, Owners, Use};
 use self::mirror::Mirror;
 use crate::{Client, Error, Held, Release};
 

@@ -4,10 +4,15 @@ use std::{collections::BTreeSet, convert::Infallible, time::Duration};
 
 use cadastre_api::{Refusal, required, v1};
 use cadastre_ledger::{Adoption, Pool, PoolKey};
-use tokio::time::{Instant, sleep};
+use tokio::{
+    sync::watch,
+    time::{Instant, sleep},
+};
 use tracing::{error, info, warn};
 
-use super::{Census, Mirror, Phase, Queue, Registrar, Shared, Superseded, Waiting};
+use super::{
+    Cache, Census, Mirror, Phase, Queue, Registrar, Shared, Superseded, Waiting, confirm::Confirmer,
+};
 use crate::{Error, Filter, Held, Reason, Release, Results, Writer, connection::rpc};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
@@ -23,12 +28,29 @@ impl Registrar {
     where
         F: Future<Output = anyhow::Result<Census>>,
     {
+        self.run_with(census, None).await
+    }
+
+    /// [`Registrar::run`]. With a `cache`, there is a session only while that is intact, and the
+    /// allocator is told wherever and whenever the claims may not be true to it.
+    pub async fn run_with<F>(&self, census: impl Fn() -> F, cache: Option<&dyn Cache>) -> Superseded
+    where
+        F: Future<Output = anyhow::Result<Census>>,
+    {
         let shared = &*self.0;
         let _closer = Closer(shared);
         let (mut seen, mut pause) = (Seen::default(), FIRST_PAUSE);
         loop {
+            // Without a cache nothing breaks. Either sender outlives this.
+            let (_sender, unbreakable) = watch::channel(true);
+            let mut intact = cache.map_or(unbreakable, Cache::intact);
+            intact.wait_for(|intact| *intact).await.ok();
             let began = Instant::now();
-            let Err(problem) = shared.session(&census, &mut seen).await;
+            let Err(problem) = tokio::select! {
+                biased;
+                _ = intact.changed() => Err(Error::Malformed("a watch of the cluster has broken".into())),
+                ended = shared.session(&census, cache, &mut seen) => ended,
+            };
             let superseded = problem.reason() == Some(Reason::SessionSuperseded);
             // The client has been pacing its own search for a leader, and a census is not repeated.
             let searching = matches!(problem, Error::Unreachable(_))
@@ -88,16 +110,21 @@ impl Shared {
     async fn session<F>(
         &self,
         census: &impl Fn() -> F,
+        cache: Option<&dyn Cache>,
         seen: &mut Seen,
     ) -> Result<Infallible, Error>
     where
         F: Future<Output = anyhow::Result<Census>>,
     {
+        let owners = cache.map(Cache::owners).unwrap_or_default();
         let request = v1::OpenSessionRequest {
             manager: self.identity.manager.to_string(),
             cluster_uid: self.identity.cluster_uid.to_string(),
             holder: self.holder.clone(),
             observe: self.identity.observe,
+            confirms: cache.is_some(),
+            unpooled_space: owners.unpooled_space.into(),
+            unique_owners: owners.unique,
         };
         let mut stream = rpc!(self.client, Retry, open_session, request.clone())?;
         let opened = required(self.client.in_time(stream.message()).await?, "a session")?;
@@ -108,22 +135,40 @@ impl Shared {
             self.state.send_modify(|state| state.losses += 1);
         }
         let writer = Writer { manager: request.manager, session: opened.session, force: false };
+        let mut confirmer = cache.map(|cache| Confirmer::new(self, cache, writer.clone()));
         let mut session = Session { shared: self, writer, seen };
         let serve = async {
             self.inner.lock().phase = Phase::Opening;
             let unlisted =
                 |error| Error::Malformed(format!("cannot list what is in use: {error:#}"));
-            session.restore(census().await.map_err(unlisted)?).await?;
-            // Facts that arrived during the census.
+            let first = census().await.map_err(unlisted)?;
+            let list = if confirmer.is_some() { first.in_use.clone() } else { Vec::new() };
+            session.restore(first).await?;
+            if let Some(confirmer) = &mut confirmer {
+                let before = confirmer.claims();
+                session.round().await?;
+                confirmer.catch_up(&before, list).await?;
+            }
+            // Facts that arrived meanwhile.
             session.round().await?;
             self.inner.lock().phase = Phase::Open;
             self.state.send_modify(|it| {
                 (it.open, it.sessions, it.problem) = (true, it.sessions + 1, None)
             });
             info!(manager = %self.identity.manager, "opened a session with the allocator");
-            loop {
-                self.work.notified().await;
-                session.round().await?;
+            let confirm = async {
+                let Some(confirmer) = confirmer else { return std::future::pending().await };
+                confirmer.run(async || Some(census().await.ok()?.in_use)).await
+            };
+            let write = async {
+                loop {
+                    self.work.notified().await;
+                    session.round().await?;
+                }
+            };
+            tokio::select! {
+                failed = confirm => failed,
+                failed = write => failed,
             }
         };
         tokio::select! {

@@ -37,6 +37,10 @@ impl Range {
         Count::span(self.low, self.high)
     }
 
+    pub(crate) fn contains(self, other: Self) -> bool {
+        self.family == other.family && self.low <= other.low && other.high <= self.high
+    }
+
     /// It without its first and last address, unless nothing would be left.
     pub fn interior(self) -> Option<Self> {
         (self.high - self.low >= 2).then(|| Self { low: self.low + 1, high: self.high - 1, ..self })

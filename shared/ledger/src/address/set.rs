@@ -64,6 +64,16 @@ impl AddressSet {
         gaps
     }
 
+    /// It with its narrowest holes filled, until it has at most `runs` (but one for each family).
+    pub(crate) fn coarsened(self, runs: usize) -> Self {
+        let pairs = self.0.windows(2).filter(|pair| pair[0].family == pair[1].family);
+        let mut holes: Vec<_> =
+            pairs.map(|pair| Range { low: pair[0].high, high: pair[1].low, ..pair[0] }).collect();
+        holes.sort_by_key(|hole| hole.high - hole.low);
+        holes.truncate(self.0.len().saturating_sub(runs));
+        self.0.into_iter().chain(holes).collect()
+    }
+
     fn clipped(&self, to: Range) -> impl Iterator<Item = Range> {
         let start = self.0.partition_point(|run| (run.family, run.high) < (to.family, to.low));
         self.0[start..]

@@ -2,18 +2,20 @@
 //! names an immutable snapshot and segments. Every commit, compacting or not, ends in a write of that
 //! one head, so a paused leader stays fenced however much has happened since.
 
+mod follow;
 mod format;
 mod layout;
 mod objects;
+mod repair;
 
 use std::{
     io::{self, BufReader, Read, Write},
-    time::{Duration, Instant},
+    time::Instant,
 };
 
 use cadastre_ledger::Ledger;
 use flate2::{Compression, bufread::GzDecoder, write::GzEncoder};
-use futures::{StreamExt, stream::BoxStream};
+use futures::stream::BoxStream;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::{Api, Client, runtime::watcher};
 use tokio::task::block_in_place;
@@ -23,16 +25,18 @@ use self::{
     layout::Placement,
     objects::{Objects, Seen},
 };
-use super::{Commit, Role, Store, StoreError, damaged, frame};
-
-/// How often a writer looks for parts that are left over or missing.
-const SWEEP_PERIOD: Duration = Duration::from_secs(60);
+use super::{Commit, Position, Role, Store, StoreError, damaged, frame};
 
 /// A ledger in a namespace's ConfigMaps.
 pub struct Kubernetes {
     objects: Objects,
     seen: Seen,
+    /// Whether the head cannot have been written after `seen`, should it turn out to be deleted: this
+    /// process wrote it, or saw it go.
+    saw_last_head: bool,
     next_sweep: Instant,
+    /// The parts whose checksums are due to be checked.
+    unchecked: Vec<String>,
     /// The size of the last commit, until room has been made for another like it.
     last_commit: Option<u64>,
     heads: Option<BoxStream<'static, watcher::Result<watcher::Event<ConfigMap>>>>,
@@ -43,41 +47,14 @@ impl Kubernetes {
     pub fn new(client: Client, namespace: &str) -> Self {
         let what = format!("the ledger in namespace {namespace}");
         let objects = Objects { api: Api::namespaced(client, namespace), what };
-        let (seen, next_sweep) = (Seen::default(), Instant::now());
-        Self { objects, seen, next_sweep, last_commit: None, heads: None }
+        let (seen, saw_last_head, unchecked, last_commit, heads) = Default::default();
+        let next_sweep = Instant::now();
+        Self { objects, seen, saw_last_head, next_sweep, unchecked, last_commit, heads }
     }
 
-    /// Waits for the writer's next commits. `Moved` means that they cannot be had: load again.
-    pub async fn follow(&mut self) -> Result<Vec<Commit>, StoreError> {
-        let mut backoff = cadastre_runtime::Backoff::default();
-        loop {
-            let heads = self.heads.get_or_insert_with(|| {
-                let head =
-                    watcher::Config::default().fields(&format!("metadata.name={}", objects::HEAD));
-                watcher(self.objects.api.clone(), head).boxed()
-            });
-            match heads.next().await {
-                Some(Ok(watcher::Event::Apply(head) | watcher::Event::InitApply(head))) => {
-                    let (newer, known) = (self.objects.decode_head(head)?, &self.seen.head);
-                    if newer.head.term != known.term {
-                        return Err(StoreError::Moved);
-                    }
-                    if newer.head.revision > known.revision {
-                        let mut commits = Vec::new();
-                        self.replay(&newer, known.revision, |frame| join(&mut commits, frame))
-                            .await?;
-                        self.seen = newer;
-                        return Ok(commits);
-                    }
-                }
-                Some(Ok(watcher::Event::Delete(_))) | None => return Err(StoreError::Moved),
-                Some(Ok(_)) => {}
-                Some(Err(error)) => {
-                    tracing::debug!(%error, "cannot watch the ledger");
-                    backoff.wait().await;
-                }
-            }
-        }
+    /// Where the last load, write or [`Kubernetes::follow`] has left it.
+    pub fn position(&self) -> Position {
+        self.seen.position()
     }
 
     fn unreadable(&self, cause: io::Error) -> StoreError {
@@ -93,7 +70,7 @@ impl Kubernetes {
     ) -> Result<(), StoreError> {
         let gzipped = match self.objects.read_blob(blob).await {
             // A part that has gone is damage only if the head still names it.
-            Err(damage @ StoreError::Unusable(_)) => {
+            Err(damage @ StoreError::Damaged(_)) => {
                 return self.objects.verify(seen).await.and(Err(damage));
             }
             other => other?,
@@ -132,6 +109,7 @@ impl Kubernetes {
         let unnamed = self.seen.head.blobs().filter(|old| head.blobs().all(|it| it.id != old.id));
         let unnamed: Vec<String> = unnamed.flat_map(|blob| blob.names()).collect();
         self.seen = self.objects.write_head(&self.seen, head).await?;
+        self.saw_last_head = true;
         if !unnamed.is_empty() {
             self.objects.discard(unnamed);
         }
@@ -183,21 +161,13 @@ impl Kubernetes {
             Placement::Segment { merging_from } => {
                 match self.seal(head.clone(), merging_from).await {
                     // What was to be merged has been lost, but memory has it all.
-                    Err(StoreError::Unusable(_)) => {}
+                    Err(StoreError::Damaged(_)) => {}
                     outcome => return outcome,
                 }
             }
             Placement::Snapshot => {}
         }
         self.snapshot(Head { tail: newest, ..head }, ledger).await
-    }
-}
-
-/// Adds a frame to the commit that it belongs to.
-fn join(commits: &mut Vec<Commit>, frame: Commit) {
-    match commits.last_mut() {
-        Some(last) if last.revision == frame.revision => last.changes.extend(frame.changes),
-        _ => commits.push(frame),
     }
 }
 
@@ -220,7 +190,7 @@ impl Store for Kubernetes {
         }
         self.replay(&seen, seen.head.snapshot.map_or(0, |snapshot| snapshot.revision), apply)
             .await?;
-        self.seen = seen;
+        (self.seen, self.saw_last_head) = (seen, false);
         if role == Role::Writer {
             // From here on no earlier write can land, not even one of ours that went unanswered.
             self.advance(Head { term: rand::random(), ..self.seen.head.clone() }).await?;
@@ -255,24 +225,24 @@ impl Store for Kubernetes {
     }
 
     async fn tend(&mut self, ledger: &Ledger) -> Result<(), StoreError> {
-        if Instant::now() < self.next_sweep {
-            return self.verify().await;
+        self.look_after(ledger).await
+    }
+
+    async fn scrub(&mut self, ledger: &Ledger) -> Result<(), StoreError> {
+        self.next_sweep = Instant::now();
+        self.unchecked.clear();
+        self.look_after(ledger).await?;
+        while !self.unchecked.is_empty() {
+            self.look_after(ledger).await?;
         }
-        // List first, verify second. A later writer makes parts only after it has written the head,
-        // so if that is still ours, no commit in flight is about to name a part in this list.
-        let mut parts = self.objects.part_names().await?;
-        self.verify().await?;
-        self.next_sweep = Instant::now() + SWEEP_PERIOD;
-        let named = self.seen.head.blobs().flat_map(|blob| blob.names());
-        let missing: Vec<String> = named.filter(|name| !parts.remove(name)).collect();
-        self.objects.discard(parts.into_iter().collect());
-        if missing.is_empty() {
-            return Ok(());
-        }
-        tracing::error!(?missing, "parts of the ledger were deleted; writing it again from memory");
-        let written =
-            self.snapshot(Head { tail: Vec::new(), ..self.seen.head.clone() }, ledger).await;
-        // A write in doubt must be fenced by a load, before a sweep takes the parts that it names.
-        written.map_err(|_| StoreError::Moved)
+        Ok(())
+    }
+
+    fn term(&self) -> u64 {
+        self.seen.head.term
+    }
+
+    async fn missed_since(&mut self, copy: Position) -> Result<Option<Vec<Commit>>, StoreError> {
+        self.complete(copy).await
     }
 }

@@ -16,13 +16,15 @@ use kube::{
 use prost::Message;
 
 use super::format::{Blob, Head};
-use crate::store::{FORMAT, StoreError, check_format, damaged};
+use crate::store::{FORMAT, Position, StoreError, check_format, damaged};
 
 pub const HEAD: &str = "cadastre-ledger";
 const LABEL: &str = "cadastre.dev/ledger";
+/// On the head: its term and revision, which can so be read without its content.
+const STAMP: &str = "cadastre.dev/position";
 const CONTENT: &str = "content";
 /// Half of what a ConfigMap may hold.
-const PART_BYTES: usize = 512 << 10;
+pub const PART_BYTES: usize = 512 << 10;
 const PARALLEL: usize = 4;
 const THROTTLED_TRIES: usize = 6;
 
@@ -44,11 +46,28 @@ pub struct Seen {
 struct Version {
     uid: Option<String>,
     resource_version: Option<String>,
+    /// After a restore of etcd, another head can have the same resourceVersion.
+    stamp: Option<String>,
+}
+
+fn stamp(Position { term, revision }: Position) -> String {
+    format!("{term:016x}-{revision}")
+}
+
+impl Seen {
+    pub fn position(&self) -> Position {
+        Position { term: self.head.term, revision: self.head.revision }
+    }
+}
+
+/// Whether the head with this metadata is at `position`.
+pub fn is_at(head: &ObjectMeta, position: Position) -> bool {
+    head.annotations.as_ref().and_then(|it| it.get(STAMP)) == Some(&stamp(position))
 }
 
 impl From<ObjectMeta> for Version {
-    fn from(ObjectMeta { uid, resource_version, .. }: ObjectMeta) -> Self {
-        Self { uid, resource_version }
+    fn from(ObjectMeta { uid, resource_version, annotations, .. }: ObjectMeta) -> Self {
+        Self { uid, resource_version, stamp: annotations.and_then(|mut it| it.remove(STAMP)) }
     }
 }
 
@@ -121,6 +140,13 @@ impl Objects {
         object.map(|object| self.decode_head(object)).transpose()
     }
 
+    /// A head that cannot be decoded, as one to write over, if its metadata says that it is at `position`.
+    pub async fn unreadable_head_at(&self, position: Position) -> Result<Option<Seen>, StoreError> {
+        let head = patiently(|| self.api.get_metadata_opt(HEAD)).await.map_err(failed)?;
+        let head = head.map(|it| it.metadata).filter(|it| is_at(it, position));
+        Ok(head.map(|it| Seen { head: Head::default(), version: it.into() }))
+    }
+
     /// Fails unless the head is as it was `seen`, which may be absent.
     pub async fn verify(&self, seen: &Seen) -> Result<(), StoreError> {
         let now = patiently(|| self.api.get_metadata_opt(HEAD)).await.map_err(failed)?;
@@ -131,6 +157,8 @@ impl Objects {
     /// The compare-and-swap.
     pub async fn write_head(&self, over: &Seen, head: Head) -> Result<Seen, StoreError> {
         let mut object = object(HEAD.into(), "head", head.encode_to_vec());
+        let position = Position { term: head.term, revision: head.revision };
+        object.metadata.annotations = Some([(STAMP.into(), stamp(position))].into());
         object.metadata.uid = over.version.uid.clone();
         object.metadata.resource_version = over.version.resource_version.clone();
         let (params, exists) = (PostParams::default(), over.version != Version::default());
@@ -168,14 +196,18 @@ impl Objects {
 
     /// The gzipped log.
     pub async fn read_blob(&self, blob: Blob) -> Result<Vec<u8>, StoreError> {
-        let read = async |name: String| match patiently(|| self.api.get_opt(&name))
+        stream::iter(blob.names())
+            .map(|it| self.read_part(it))
+            .buffered(PARALLEL)
+            .try_concat()
             .await
-            .map_err(failed)?
-        {
+    }
+
+    pub async fn read_part(&self, name: String) -> Result<Vec<u8>, StoreError> {
+        match patiently(|| self.api.get_opt(&name)).await.map_err(failed)? {
             Some(mut part) => self.content(&mut part),
             None => Err(damaged(&self.what, format!("ConfigMap {name} is missing"))),
-        };
-        stream::iter(blob.names()).map(read).buffered(PARALLEL).try_concat().await
+        }
     }
 
     pub async fn part_names(&self) -> Result<BTreeSet<String>, StoreError> {

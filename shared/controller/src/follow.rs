@@ -1,0 +1,223 @@
+//! The loop that keeps a store current: a list, then short watches with a check before each.
+//!
+//! An open watch proves nothing. After a restore of etcd, one that resumes from a version which has
+//! been taken back is accepted, and hears nothing. So a watch is resumed only if it ran its whole
+//! time and a list shows that the version has not gone back. Anything else means a new list.
+
+use std::{
+    sync::LazyLock,
+    time::{Duration, Instant},
+};
+
+use cadastre_runtime::{Backoff, metrics};
+use futures::StreamExt;
+use kube::{api::WatchParams, core::Request};
+use prometheus::IntCounterVec;
+use tokio::time::{sleep, timeout_at};
+
+use crate::{ApiError, Change, Lean, Resource, Store, encoding::Event, view::Witness};
+
+/// How long each watch lasts. Its clean end shows that the connection was alive.
+const WATCH_TIME: Duration = Duration::from_secs(20);
+/// How far a watch's end may be from its time. The two clocks start at different moments.
+const EARLY: Duration = Duration::from_secs(1);
+const LATE: Duration = Duration::from_secs(10);
+/// How often to look whether an optional kind has been installed.
+const ABSENT_KIND_POLL: Duration = Duration::from_secs(5);
+
+static ERRORS: LazyLock<IntCounterVec> = LazyLock::new(|| {
+    metrics::counter("cadastre_watch_errors_total", "Lists and watches that failed.", &["kind"])
+});
+
+/// Why a store has to be listed again.
+enum Break {
+    /// The API server ended the watch early, or no longer has its version.
+    Ended,
+    Failed(ApiError),
+    /// Nothing has come since that instant, though it should have.
+    Silent(Instant),
+    WentBack,
+}
+
+impl From<ApiError> for Break {
+    fn from(error: ApiError) -> Self {
+        if error.code() == Some(410) { Self::Ended } else { Self::Failed(error) }
+    }
+}
+
+/// Versions are compared only to find a restore sooner. One that is no number shows nothing.
+fn went_back(reached: &str, listed: &str) -> bool {
+    listed.parse::<u128>().is_ok_and(|listed| reached.parse().is_ok_and(|it: u128| listed < it))
+}
+
+struct Follower<T, F> {
+    resource: Resource<T>,
+    store: Store<T>,
+    on_change: F,
+    witness: Witness,
+    refreshes: tokio::sync::watch::Receiver<()>,
+    /// The version that the store has reached, unless it has to be listed.
+    version: Option<String>,
+    /// When something last came from the API server.
+    heard: Instant,
+}
+
+impl<T: Lean> Resource<T> {
+    /// Keeps `store` current for the rest of the term.
+    ///
+    /// `on_change` is called after the store has changed, one change at a time, and may read any
+    /// store. It does not hear of an object whose resourceVersion alone is new.
+    pub fn watch(&self, store: &Store<T>, on_change: impl Fn(Change<T>) + Send + Sync + 'static) {
+        let witness = self.term.view().add();
+        let follower = Follower {
+            resource: self.clone(),
+            store: store.clone(),
+            on_change,
+            refreshes: witness.refreshes(),
+            witness,
+            version: None,
+            heard: Instant::now(),
+        };
+        self.term.spawn("a watch", follower.run());
+    }
+}
+
+impl<T: Lean, F: Fn(Change<T>)> Follower<T, F> {
+    async fn run(mut self) -> anyhow::Result<()> {
+        let (mut backoff, api) = (Backoff::default(), self.resource.api.clone());
+        loop {
+            let started = Instant::now();
+            let outcome = self.check_and_watch().await;
+            self.witness.set_connected(false);
+            let Err(broken) = outcome else { continue };
+            let problem = match &broken {
+                Break::Ended => None,
+                Break::Failed(error) => Some(error.to_string()),
+                Break::Silent(_) => Some("the connection has gone silent".into()),
+                Break::WentBack => {
+                    Some("their resourceVersion went back, as after a restore of etcd".into())
+                }
+            };
+            if let Some(error) = problem {
+                ERRORS.with_label_values(&[&api.kind]).inc();
+                tracing::warn!(error, "cannot watch {}; will try again", api.plural);
+            }
+            match &broken {
+                // A list would add to the load that is being shed.
+                Break::Failed(error) if error.code() == Some(429) => {
+                    sleep(error.retry_after()).await
+                }
+                Break::Silent(since) => self.start_again(Some(*since)),
+                Break::WentBack => self.start_again(Some(self.heard)),
+                _ => self.start_again(None),
+            }
+            if started.elapsed() > WATCH_TIME / 2 {
+                backoff.reset();
+            }
+            backoff.wait().await;
+        }
+    }
+
+    fn start_again(&mut self, missed_since: Option<Instant>) {
+        self.version = None;
+        self.witness.broke(missed_since);
+    }
+
+    async fn check_and_watch(&mut self) -> Result<(), Break> {
+        let is_due = self.refreshes.has_changed().unwrap_or(false);
+        match self.version.clone().filter(|_| !is_due) {
+            Some(reached) if went_back(&reached, &self.resource.version().await?) => {
+                return Err(Break::WentBack);
+            }
+            Some(_) => {}
+            None => self.list().await?,
+        }
+        self.witness.checked();
+        self.heard = Instant::now();
+        match self.version.clone() {
+            Some(version) => self.watch(&version).await,
+            None => {
+                self.witness.set_connected(true);
+                sleep(ABSENT_KIND_POLL).await;
+                Ok(())
+            }
+        }
+    }
+
+    async fn list(&mut self) -> Result<(), Break> {
+        let mut asked = self.refreshes.clone();
+        asked.mark_unchanged();
+        // A list that is routine holds back no change for longer than it takes.
+        self.witness.set_connected(true);
+        let (objects, listed) = self.resource.snapshot().await?.unzip();
+        if self
+            .version
+            .as_ref()
+            .zip(listed.as_ref())
+            .is_some_and(|(it, listed)| went_back(it, listed))
+        {
+            return Err(Break::WentBack);
+        }
+        // A kind that is removed deletes its objects first, so a 404 proves nothing about any.
+        if objects.is_some() || self.store.keys().is_empty() {
+            self.store.replace(objects.unwrap_or_default(), &self.on_change);
+        }
+        (self.version, self.refreshes) = (listed, asked);
+        Ok(())
+    }
+
+    /// Watches for [`WATCH_TIME`], or until a new list is asked for.
+    async fn watch(&mut self, version: &str) -> Result<(), Break> {
+        let Resource { selection, metadata_only, encoding, term, .. } = &self.resource;
+        let params = WatchParams {
+            label_selector: selection.label_selector.clone(),
+            field_selector: selection.field_selector.clone(),
+            timeout: Some(WATCH_TIME.as_secs() as u32),
+            ..WatchParams::default()
+        };
+        let watch = if *metadata_only { Request::watch_metadata } else { Request::watch };
+        let watch = watch(&self.resource.request(""), &params, version).map_err(ApiError::from)?;
+        let asked = Instant::now();
+        let mut events = encoding.events(term.kube(), watch).await?;
+        self.witness.set_connected(true);
+        let (overdue, mut refreshes) = (Instant::now() + WATCH_TIME + LATE, self.refreshes.clone());
+        loop {
+            let event = tokio::select! {
+                event = timeout_at(overdue.into(), events.next()) => event,
+                _ = refreshes.changed() => return Ok(()),
+            };
+            let (object, exists) =
+                match event.map_err(|_| Break::Silent(self.heard))?.transpose()? {
+                    None if asked.elapsed() + EARLY < WATCH_TIME => return Err(Break::Ended),
+                    None => return Ok(()),
+                    Some(Event::Put(object)) => (object, true),
+                    Some(Event::Delete(object)) => (object, false),
+                    Some(Event::Bookmark { version }) => {
+                        (self.version, self.heard) = (Some(version), Instant::now());
+                        continue;
+                    }
+                };
+            (self.version, self.heard) =
+                (Some(object.meta.resource_version.clone()), Instant::now());
+            self.store.set(object.meta.key(), exists.then_some(object), &self.on_change);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_lower_number_shows_a_restore() {
+        for (reached, listed, expected) in [
+            ("1200", "200", true),
+            ("200", "1200", false),
+            ("7", "7", false),
+            ("b", "a", false),
+            ("7", "", false),
+        ] {
+            assert_eq!(went_back(reached, listed), expected, "{reached} to {listed}");
+        }
+    }
+}

@@ -1,0 +1,210 @@
+//! A lookup that says only what is known.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use crate::{
+    AddressSet, Block, Cause, Claim, ClaimKey, Ended, Gap, Holding, Ledger, Lookup, Name, Pool,
+    Time,
+};
+
+/// What a lookup asks.
+#[derive(Clone, Copy, Debug)]
+pub struct Question<'a> {
+    /// An address or prefix.
+    pub block: Block,
+    /// Empty looks in every space.
+    pub space: &'a str,
+    /// A past time, or else now.
+    pub at: Option<Time>,
+    /// The most entries in each list.
+    pub limit: usize,
+}
+
+/// The answer to a [`Question`].
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Answer {
+    /// One for each space that has anything there. For a past time they have only the claims that
+    /// are certain. For the present they have all, since each keeps its addresses from being granted.
+    pub paths: Vec<Lookup>,
+    /// Why `paths` may be incomplete. Only if there are none does no claim mean that nobody held it.
+    pub unknowns: Vec<Unknown>,
+    /// How far back history reaches for these addresses.
+    pub known_since: Time,
+}
+
+/// A gap, as it bears on one lookup.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Unknown {
+    /// Why.
+    pub cause: Cause,
+    /// Whose record it is in. Empty for everyone's.
+    pub manager: Name,
+    /// The last moment that is known, if there is one.
+    pub from: Option<Time>,
+    /// The first that is known again, if there is one yet.
+    pub until: Option<Time>,
+    /// The claims that the ledger has for that time, and cannot vouch for.
+    pub unconfirmed: Vec<Arc<Claim>>,
+    /// The last holder seen before.
+    pub before: Option<Arc<Claim>>,
+    /// The first holder seen after.
+    pub after: Option<Arc<Claim>>,
+}
+
+/// One block of one claim, from its `since` to its `end`.
+#[derive(Clone, Copy)]
+struct Tenure<'a> {
+    claim: &'a Claim,
+    holding: Holding,
+    end: Option<Time>,
+}
+
+impl Tenure<'_> {
+    fn spans(&self, at: Option<Time>) -> bool {
+        match at {
+            Some(at) => self.holding.since <= at && self.end.is_none_or(|end| at < end),
+            None => self.end.is_none(),
+        }
+    }
+
+    fn shown(self) -> Arc<Claim> {
+        self.claim.with(vec![self.holding]).into()
+    }
+}
+
+/// Whether something that lasted from `since` to `end` was there at any time of `gap`.
+fn meets(gap: &Gap, since: Time, end: Option<Time>) -> bool {
+    gap.until.is_none_or(|until| since <= until) && end.is_none_or(|end| end >= gap.from)
+}
+
+impl Ledger {
+    /// What is known of a block. `unstored` are gaps that the caller knows of, and the ledger not yet.
+    pub fn answer(&self, question: Question, unstored: &[Gap]) -> Answer {
+        let Question { block, space, at, limit } = question;
+        let mut paths = self.lookup(block, at, limit);
+        paths.retain(|path| space.is_empty() || path.space == space);
+
+        let oldest = self.origin.known_since.max(self.horizon());
+        let too_old = Gap { until: Some(oldest), ..Gap::open("", Cause::Trimmed, Time(i64::MIN)) };
+        let gaps = || self.gaps().map(Arc::as_ref).chain(unstored).chain([&too_old]);
+        let trimmed = gaps().filter(|it| it.cause == Cause::Trimmed && self.reaches(it, question));
+        let known_since = trimmed.filter_map(|gap| gap.until).max().unwrap_or(oldest);
+
+        let spanning = gaps().filter(|gap| gap.spans(at) && self.reaches(gap, question));
+        let mut unknowns: Vec<_> =
+            spanning.take(limit).map(|it| self.unknown(it, question)).collect();
+        let unconfirmed: BTreeSet<&ClaimKey> =
+            unknowns.iter().flat_map(|it| &it.unconfirmed).map(|claim| &claim.key).collect();
+        let claims = paths.iter().flat_map(|path| &path.claims);
+        let certain = claims.filter(|claim| !unconfirmed.contains(&claim.key));
+        let settled = certain.flat_map(|it| it.blocks()).collect::<AddressSet>().contains(block);
+        if at.is_some() {
+            for path in &mut paths {
+                path.claims.retain(|claim| !unconfirmed.contains(&claim.key));
+            }
+        }
+        // Where the holder is known, it does not matter what else is not.
+        unknowns.retain(|it| !settled || !it.unconfirmed.is_empty() || it.cause == Cause::Trimmed);
+        Answer { paths, unknowns, known_since }
+    }
+
+    /// Whether the gap could hide a change to the block.
+    fn reaches(&self, gap: &Gap, question: Question) -> bool {
+        let Question { block, space, .. } = question;
+        if gap.manager.is_empty() || gap.areas.overlaps(space, block) {
+            return true;
+        }
+        if gap.cause != Cause::ManagerAway {
+            return false;
+        }
+        let own_pool = |(pool, end): (&Pool, _)| {
+            pool.key.manager == gap.manager && meets(gap, pool.since, end)
+        };
+        let own_claim = |it: Tenure| {
+            it.claim.key.manager == gap.manager && meets(gap, it.holding.since, it.end)
+        };
+        self.pools_ever(question).any(own_pool)
+            || self.tenures(question).any(own_claim)
+            || self.is_unpooled(gap, question)
+    }
+
+    /// Whether the absent manager's owners have addresses outside any pool, and the block is such.
+    fn is_unpooled(&self, gap: &Gap, question: Question) -> bool {
+        let Some(controller) = self.coverage.controllers.get(&gap.manager) else { return false };
+        let space = controller.unpooled_space.as_str();
+        let retired = gap.until.is_none()
+            && gap.from < self.horizon()
+            && self.claims.managers().all(|it| *it != gap.manager);
+        if space.is_empty() || retired || !["", space].contains(&question.space) {
+            return false;
+        }
+        let at = question.at.unwrap_or(self.now);
+        let pools = self.pools_ever(Question { space, ..question }).filter(|(pool, end)| {
+            (!pool.reserved || self.is_pinned(&pool.key.manager))
+                && pool.since <= at
+                && end.is_none_or(|end| at < end)
+        });
+        let ranges = pools.flat_map(|(pool, _)| pool.addresses().ranges().to_vec());
+        !ranges.collect::<AddressSet>().contains(question.block)
+    }
+
+    fn unknown(&self, gap: &Gap, question: Question) -> Unknown {
+        let is_doubtful = |it: &Tenure| match gap.cause {
+            // What is still there is true.
+            Cause::Trimmed => false,
+            _ if gap.manager.is_empty() => true,
+            _ if it.claim.key.manager != gap.manager => false,
+            _ if gap.areas.overlaps(&it.claim.space, it.holding.block) => true,
+            cause => cause == Cause::ManagerAway && !self.outlasts(gap, it.claim, it.end),
+        };
+        let (at, mut seen) = (question.at.unwrap_or(Time(i64::MAX)), BTreeSet::new());
+        let unconfirmed = (self.tenures(question))
+            .filter(|it| it.spans(question.at) && is_doubtful(it) && seen.insert(&it.claim.key));
+        let before = self.tenures(question).filter(|it| it.holding.since <= at);
+        let after = self.tenures(question).filter(|it| {
+            it.holding.since > at
+                || gap.until.is_some_and(|until| it.end.is_none_or(|end| end > until))
+        });
+        Unknown {
+            cause: gap.cause,
+            manager: gap.manager.clone(),
+            from: Some(gap.from).filter(|from| *from > Time::default()),
+            until: gap.until,
+            unconfirmed: unconfirmed.map(Tenure::shown).take(question.limit).collect(),
+            before: before.max_by_key(|it| it.holding.since).map(Tenure::shown),
+            after: after.min_by_key(|it| it.holding.since).map(Tenure::shown),
+        }
+    }
+
+    /// Every holding, live or in history, that overlaps the block. One may come more than once.
+    fn tenures<'a>(&'a self, question: Question<'a>) -> impl Iterator<Item = Tenure<'a>> {
+        let Question { block, space, .. } = question;
+        let holders = self.spaces.values().flat_map(move |it| it.holders(block));
+        let live = holders.filter_map(|(held, claim)| {
+            let at = claim.holdings.binary_search_by_key(&held, |it| it.block).ok()?;
+            Some(Tenure { claim, holding: claim.holdings[at], end: None })
+        });
+        let ended = self.history.overlapping(block).filter_map(|it| Some((it.claim()?, it.until)));
+        let ended = ended.flat_map(move |(claim, until)| {
+            let holdings = claim.holdings.iter().filter(move |it| it.block.overlaps(block));
+            holdings.map(move |&holding| Tenure { claim, holding, end: Some(until) })
+        });
+        live.chain(ended).filter(move |it| space.is_empty() || it.claim.space == space)
+    }
+
+    /// Every form of every pool that has overlapped the block, with its end.
+    fn pools_ever<'a>(
+        &'a self,
+        ask: Question<'a>,
+    ) -> impl Iterator<Item = (&'a Pool, Option<Time>)> {
+        let placed = self.spaces.values().flat_map(|space| space.pools.values());
+        let live =
+            placed.filter(move |it| it.extent.overlaps(ask.block)).map(|it| (&*it.pool, None));
+        let ended = self.history.overlapping(ask.block).filter_map(|past| match &past.what {
+            Ended::Pool(pool) => Some((&**pool, Some(past.until))),
+            Ended::Claim { .. } => None,
+        });
+        live.chain(ended)
+            .filter(move |(pool, _)| ask.space.is_empty() || pool.key.space == ask.space)
+    }
+}
