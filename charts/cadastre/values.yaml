@@ -83,6 +83,34 @@ allocator:
     requests: {cpu: 50m, memory: 128Mi}
   # With enabled: false, the URLs of an allocator that runs elsewhere.
   externalURLs: []
+  # How far back `whois --at` can answer, in h, m and s.
+  historyRetention: 168h
+  # Past this many entries of history, the manager that has the most loses its oldest.
+  historyMaxEntries: 100000
+
+# A CronJob that exports the ledger to a volume. It finds the allocator by the cluster's DNS.
+# It takes the keys of `defaults` too, but for replicas, maxUnavailable and podDisruptionBudget.
+backup:
+  enabled: false
+  schedule: "17 * * * *"
+  # As in Europe/Oslo. Default: kube-controller-manager's.
+  timeZone: ""
+  suspend: false
+  # How many exports of the present ledger to keep.
+  keep: 48
+  # A run is skipped if it cannot start within the first, and stopped if it outlasts the second.
+  startingDeadlineSeconds: 1800
+  activeDeadlineSeconds: 900
+  storage:
+    # For the PersistentVolumeClaim cadastre-backup, which Helm never deletes.
+    size: 5Gi
+    # Default: the cluster's default class.
+    storageClassName: ""
+    accessModes: [ReadWriteOnce]
+    # A claim of your own in this namespace, in place of that one.
+    existingClaim: ""
+  hostNetwork: false
+  priorityClassName: ""
 
 # Gives Nodes their pod CIDRs. Turn off kube-controller-manager's allocate-node-cidrs first.
 nodeIpam:
@@ -205,6 +233,9 @@ monitoring:
     # Names of alerts to leave out, and labels to put on the rest.
     disabledAlerts: []
     alertLabels: {}
+    # Alert when there has been no export for this long, as in 90m or 50h. Default with backup.enabled:
+    # 3h if it runs every hour, else 26h. Without: 26h, and only once exports have been regular.
+    maxExportAge: ""
   dashboard:
     enabled: false
     labels:

@@ -92,6 +92,7 @@ link set lo up
 link set eth0 up
 address add 192.0.2.$1/24 dev eth0
 route add 10.96.0.1 via $CONTROL_PLANE
+route add 10.96.0.10 via $CONTROL_PLANE
 BATCH
   daemon "$name" nsenter --net="/run/netns/$name" unshare --mount --uts "$HERE/node.sh" "$name" "192.0.2.$1"
 }
@@ -131,6 +132,28 @@ YAML
 
 pod_address() {
   kubectl get pods --field-selector "metadata.name=$1,status.phase=Running" --output 'jsonpath={.items[*].status.podIP}'
+}
+
+start_dns() {
+  ip address add 10.96.0.10/32 dev lab
+  daemon dns socat -t 5 UDP4-RECVFROM:53,bind=10.96.0.10,fork "EXEC:$HERE/dns.sh"
+}
+
+# add_volume NAME: a PersistentVolume on node-1, at $LAB/NAME. Like a new disk, only root may write to it.
+add_volume() {
+  mkdir --mode 755 "$LAB/$1"
+  kubectl create --filename - >/dev/null <<YAML
+apiVersion: v1
+kind: PersistentVolume
+metadata: {name: $1}
+spec:
+  capacity: {storage: 5Gi}
+  accessModes: [ReadWriteOnce]
+  local: {path: $LAB/$1}
+  nodeAffinity:
+    required:
+      nodeSelectorTerms: [{matchExpressions: [{key: kubernetes.io/hostname, operator: In, values: [node-1]}]}]
+YAML
 }
 
 # OVN's northbound database, with one switch.

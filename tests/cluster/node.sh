@@ -50,6 +50,8 @@ authorization: {mode: AlwaysAllow}
 tlsCertFile: $LAB/serving.crt
 tlsPrivateKeyFile: $LAB/serving.key
 featureGates: {KubeletInUserNamespace: true}
+clusterDNS: [10.96.0.10]
+clusterDomain: cluster.local
 cgroupsPerQOS: false
 enforceNodeAllocatable: []
 evictionHard: {memory.available: "0%"}

@@ -59,6 +59,32 @@ restarted_pods() {
   ours get pods --output json | jq -r '.items[] | select(any(.status.containerStatuses[]?; .restartCount > 0)).metadata.name'
 }
 
+# start_backup NAME [ARGUMENT]: a Job of the CronJob's, with one more argument as in docs/install.md.
+start_backup() {
+  local patch='[]'
+  (($# == 1)) || patch='[{"op": "add", "path": "/spec/template/spec/containers/0/args/-", "value": "'$2'"}]'
+  ours create job --from=cronjob/cadastre-backup "$1" --dry-run=client --output json |
+    kubectl patch --local --filename - --type json --patch "$patch" --output json |
+    ours create --filename - >/dev/null
+}
+
+# back_up NAME [ARGUMENT]: runs it, and prints the name of the file that it wrote.
+back_up() {
+  start_backup "$@"
+  eventually prints 1 ours get job "$1" --output 'jsonpath={.status.succeeded}'
+  prints "" ours get job "$1" --output 'jsonpath={.status.failed}' || return
+  ours logs "job/$1" | grep -o 'ledger-.*\.jsonl'
+}
+
+backups() {
+  find backups -type f -printf '%f\n' | sort | xargs
+}
+
+# How many replicas know of an export at or after that time.
+exported_since() {
+  query "count(cadastre_last_export_timestamp_seconds >= $1)" | jq -r '.data.result[].value[1]'
+}
+
 uninstall() {
   helm uninstall cadastre --namespace cadastre-system >/dev/null
   eventually prints "" ours get pods --output name
@@ -95,6 +121,7 @@ eventually says 10.244.0. pod_address web-1
 
 step "An upgrade on one Node turns on every service"
 start_ovn
+add_volume backups
 kubectl apply --filename "$HERE/objects.yaml" >/dev/null
 everything=(--values "$HERE/values.yaml")
 upgrade "${everything[@]}"
@@ -134,6 +161,32 @@ while read -r expression; do query "$expression" >answer.json || fail "$expressi
 eventually prints "" unhealthy_rules
 prints "" restarted_pods
 
+step "The backup's Jobs keep the newest exports, and stop at one of another ledger until forced"
+start_dns
+prints "" exported_since 1
+back_up first >/dev/null
+second=$(back_up second)
+started=$EPOCHSECONDS
+third=$(back_up third)
+prints "$second $third" backups
+for file in "$second" "$third"; do
+  kubectl cadastre import --dry-run "backups/$file" >/dev/null
+  says 172.16.0.0/24 cat "backups/$file"
+done
+eventually prints 2 exported_since "$started"
+# The newest becomes one of another ledger, as it would if this one had replaced a lost one.
+daemon other allocator --data-dir=other --listen=127.0.0.1:7520 --http-listen=127.0.0.1:7521
+eventually kubectl cadastre export --allocator 127.0.0.1:7520 "backups/$third" --force
+chown 65532 "backups/$third"
+start_backup refused
+eventually says "is an export of another ledger" ours logs job/refused
+ours delete job refused --cascade=foreground >/dev/null
+prints "$second $third" backups
+forced=$(back_up forced --force)
+last=$(back_up last)
+prints "$third $forced $last" backups
+ours delete jobs --all --cascade=foreground >/dev/null
+
 step "Scaling, and upgrading to observe mode and back, lose nothing"
 held=$(claims)
 says 10.244.2.0/24 echo "$held"
@@ -158,6 +211,8 @@ install "${everything[@]}" --wait
 nothing_is_lost
 kubectl create --filename - >/dev/null <<<'{"apiVersion": "v1", "kind": "Node", "metadata": {"name": "node-3"}}'
 eventually prints 10.244.3.0/24 pod_cidr node-3
+newest=$(back_up reinstalled)
+prints "$third $last $newest" backups
 
 step "Cleanup leaves nothing that blocks a deletion"
 uninstall

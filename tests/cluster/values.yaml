@@ -15,6 +15,8 @@ pools:
     public: {addresses: [203.0.113.0/28]}
 routeSync: {enabled: true, provider: linux}
 lbSync: {enabled: true, ovnNbAddr: "tcp:192.0.2.254:6641", logicalSwitches: [pods]}
+# The story starts its Jobs.
+backup: {enabled: true, suspend: true, keep: 2, timeZone: Etc/UTC}
 nodeSync: {enabled: true}
 azure: {cloudConfigSecret: azure}
 access:

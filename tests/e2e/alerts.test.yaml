@@ -437,3 +437,118 @@ tests:
             exp_annotations:
               summary: "lb-sync cannot reach OVN, so VIPs do not follow their backends."
               runbook: docs/runbook.md#cadastreovndisconnected
+
+  - name: a part is repaired and a clock steps, once each; a restart is neither
+    interval: 1m
+    input_series:
+      - series: 'cadastre_store_repairs_total{instance="a"}'
+        values: 0x9 1x30 0x60
+      - series: 'cadastre_store_repairs_total{instance="b"}'
+        values: 0x100
+      - series: 'cadastre_clock_steps_total{instance="a"}'
+        values: 0x100
+      - series: 'cadastre_clock_steps_total{instance="b"}'
+        values: 0x19 1x20 0x60
+    alert_rule_test:
+      - {alertname: CadastreStoreRepaired, eval_time: 9m, exp_alerts: []}
+      - alertname: CadastreStoreRepaired
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: A damaged or missing part of the ledger was written again in the last hour.
+              runbook: docs/runbook.md#cadastrestorerepaired
+      - {alertname: CadastreStoreRepaired, eval_time: 75m, exp_alerts: []}
+      - {alertname: CadastreClockStepped, eval_time: 19m, exp_alerts: []}
+      - alertname: CadastreClockStepped
+        eval_time: 21m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: An allocator's clock stepped in the last hour.
+              runbook: docs/runbook.md#cadastreclockstepped
+      - {alertname: CadastreClockStepped, eval_time: 85m, exp_alerts: []}
+
+  - name: one controller restarts, and another stays away through a failover of the allocator
+    interval: 1m
+    input_series:
+      - series: 'cadastre_record_gap{instance="a", manager="kubernetes/node-ipam"}'
+        values: 0x4 1x3 0x10 stale
+      - series: 'cadastre_record_gap{instance="a", manager="kubernetes/ip-repair"}'
+        values: 0x9 1x9 stale
+      - series: 'cadastre_record_gap{instance="b", manager="kubernetes/ip-repair"}'
+        values: 0x9 1x29 0x9
+    alert_rule_test:
+      - {alertname: CadastreRecordGap, eval_time: 24m, exp_alerts: []}
+      - alertname: CadastreRecordGap
+        eval_time: 26m
+        exp_alerts:
+          - exp_labels: {severity: warning, manager: kubernetes/ip-repair}
+            exp_annotations:
+              summary: "kubernetes/ip-repair is not keeping its record, so lookups of its addresses answer unknown."
+              runbook: docs/runbook.md#cadastrerecordgap
+      - {alertname: CadastreRecordGap, eval_time: 41m, exp_alerts: []}
+
+  - name: a leader's view is stale for a moment, and then for long, beside a standby
+    interval: 1m
+    input_series:
+      - series: 'cadastre_view_stale{instance="a", controller="node-ipam"}'
+        values: 0x4 1x1 0x2 1x9 0x9
+      - series: 'cadastre_view_stale{instance="b", controller="node-ipam"}'
+        values: 0x29
+    alert_rule_test:
+      - {alertname: CadastreViewStale, eval_time: 12m, exp_alerts: []}
+      - alertname: CadastreViewStale
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: critical, controller: node-ipam}
+            exp_annotations:
+              summary: "node-ipam cannot confirm its view of the cluster, so it neither grants nor deletes."
+              runbook: docs/runbook.md#cadastreviewstale
+      - {alertname: CadastreViewStale, eval_time: 21m, exp_alerts: []}
+
+  - name: exports are regular for six hours, and then stop; one replica has not heard of them
+    interval: 5m
+    input_series:
+      - series: 'cadastre_last_export_timestamp_seconds{instance="a"}'
+        values: 0+300x72 21600x400
+      - series: 'cadastre_last_export_timestamp_seconds{instance="b"}'
+        values: 0x472
+    alert_rule_test:
+      - {alertname: CadastreExportTooOld, eval_time: 31h, exp_alerts: []}
+      - alertname: CadastreExportTooOld
+        eval_time: 33h
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: The last export of the ledger is 1d 3h 0m 0s old.
+              runbook: docs/runbook.md#cadastreexporttooold
+      - {alertname: CadastreExportMissing, eval_time: 33h, exp_alerts: []}
+
+  - name: exports are regular until the ledger is lost, and go on once it is restored
+    interval: 5m
+    input_series:
+      - series: 'cadastre_last_export_timestamp_seconds{instance="a"}'
+        values: 0+300x72 0x150 stale _ 0x200 127800+300x20
+    alert_rule_test:
+      - {alertname: CadastreExportMissing, eval_time: 31h, exp_alerts: []}
+      - alertname: CadastreExportMissing
+        eval_time: 33h
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: No export of this ledger is known, so it may have no backup.
+              runbook: docs/runbook.md#cadastreexportmissing
+      - {alertname: CadastreExportTooOld, eval_time: 33h, exp_alerts: []}
+      - {alertname: CadastreExportMissing, eval_time: 36h, exp_alerts: []}
+
+  - name: nobody is nagged who never exports, or did so once before an upgrade
+    interval: 5m
+    input_series:
+      - series: 'cadastre_last_export_timestamp_seconds{instance="a", cluster="never"}'
+        values: 0x400
+      - series: 'cadastre_last_export_timestamp_seconds{instance="a", cluster="once"}'
+        values: 0x11 3600x388
+    alert_rule_test:
+      - {alertname: CadastreExportTooOld, eval_time: 33h, exp_alerts: []}
+      - {alertname: CadastreExportMissing, eval_time: 33h, exp_alerts: []}

@@ -121,6 +121,51 @@ groups:
           summary: "The allocator keeps failing to {{ $labels.operation }} the ledger."
           runbook: docs/runbook.md#cadastrestorefailing
 
+      - alert: CadastreStoreRepaired
+        expr: sum by (cluster, namespace) (increase(cadastre_store_repairs_total[1h])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: A damaged or missing part of the ledger was written again in the last hour.
+          runbook: docs/runbook.md#cadastrestorerepaired
+
+      # The last line of this rule and the next spares those who export only now and then. Where the values
+      # promise exports, the chart takes that line out, and puts their limit in place of the 26 hours.
+      - alert: CadastreExportTooOld
+        expr: |
+          time() - (max by (cluster, namespace) (cadastre_last_export_timestamp_seconds) > 0) > 26 * 3600
+          and changes(max by (cluster, namespace) (cadastre_last_export_timestamp_seconds)[7d:1h]) > 3
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The last export of the ledger is {{ $value | humanizeDuration }} old."
+          runbook: docs/runbook.md#cadastreexporttooold
+
+      # A ledger that replaces a lost one starts at 0 too. The window bridges a restart of every replica.
+      - alert: CadastreExportMissing
+        expr: |
+          max by (cluster, namespace) (max_over_time(cadastre_last_export_timestamp_seconds[15m])) == 0
+          and changes(max by (cluster, namespace) (cadastre_last_export_timestamp_seconds)[7d:1h]) > 3
+        for: 26h
+        labels: {severity: warning}
+        annotations:
+          summary: No export of this ledger is known, so it may have no backup.
+          runbook: docs/runbook.md#cadastreexportmissing
+
+      - alert: CadastreRecordGap
+        expr: max by (cluster, namespace, manager) (cadastre_record_gap) == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.manager }} is not keeping its record, so lookups of its addresses answer unknown."
+          runbook: docs/runbook.md#cadastrerecordgap
+
+      - alert: CadastreClockStepped
+        expr: sum by (cluster, namespace) (increase(cadastre_clock_steps_total[1h])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: An allocator's clock stepped in the last hour.
+          runbook: docs/runbook.md#cadastreclockstepped
+
       - alert: CadastreCertificateExpiring
         expr: |
           min by (cluster, namespace, certificate) (cadastre_certificate_expiry_timestamp_seconds) - time()
@@ -174,6 +219,14 @@ groups:
         annotations:
           summary: "{{ $labels.controller }} has no session with the allocator."
           runbook: docs/runbook.md#cadastrecontrollerhasnosession
+
+      - alert: CadastreViewStale
+        expr: max by (cluster, namespace, controller) (cadastre_view_stale) == 1
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.controller }} cannot confirm its view of the cluster, so it neither grants nor deletes."
+          runbook: docs/runbook.md#cadastreviewstale
 
       # Other programs export this name too. `for` is longer than the window, so one burst is not enough.
       - alert: CadastreReconcileErrors

@@ -16,6 +16,9 @@
   (printf "--listen=%s:%d" (include "cadastre.listen" .) $port)
   "--advertise-address=$(POD_IP)"
   "--reserved=/etc/cadastre/reserved/reserved.yaml" }}
+{{- /* Values that are reused from an older release lack these. */}}
+{{- with .Values.allocator.historyRetention }}{{ $args = append $args (print "--history-retention=" .) }}{{ end }}
+{{- with .Values.allocator.historyMaxEntries }}{{ $args = append $args (printf "--history-max-entries=%d" (int .)) }}{{ end }}
 {{- if eq .Values.tls.mode "disabled" }}{{ $args = append $args "--insecure" }}{{ end }}
 {{- /* The reservations travel in the Pod itself, so a change restarts it and no Pod reads another's. */}}
 {{- $file := dict "path" "reserved.yaml" "fieldRef" (dict "fieldPath" "metadata.annotations['cadastre.dev/reserved']") }}

@@ -35,8 +35,11 @@ spec:
 {{- range include "cadastre.controllers" . | fromJsonArray }}
 {{- $_ := set $clients . (list (printf "%s/%s" $.Values.clusterName (kebabcase .)) "cadastre:managers") }}
 {{- end }}
+{{- if or .Values.allocator.enabled (include "cadastre.backup.settings" . | fromJson).enabled }}
+{{- $_ := set $clients "reader" (list "reader" "cadastre:readers") }}
+{{- end }}
 {{- if .Values.allocator.enabled }}
-{{- $clients = merge $clients (dict "admin" (list "admin" "cadastre:admins") "reader" (list "reader" "cadastre:readers")) }}
+{{- $_ := set $clients "admin" (list "admin" "cadastre:admins") }}
 {{- include "cadastre.certificate" (list . "allocator" (dict "commonName" "allocator.cadastre.dev" "dnsNames" (list "allocator.cadastre.dev")
   "usages" (list "digital signature" "server auth") "issuerRef" $issuer)) }}
 {{- end }}

@@ -53,6 +53,14 @@
 {{- end }}
 {{- end }}
 
+{{- $backup := include "cadastre.backup.settings" . | fromJson }}
+{{- if and $backup.enabled (not $v.allocator.enabled) (not $v.allocator.externalURLs) }}
+{{- fail "backup has no ledger to export: set allocator.enabled=true, or allocator.externalURLs" }}
+{{- end }}
+{{- if and $backup.storage.existingClaim $backup.storage.storageClassName }}
+{{- fail "backup.storage.storageClassName is for the claim that the chart makes: leave it or backup.storage.existingClaim empty" }}
+{{- end }}
+
 {{- $reservations := list }}
 {{- range $v.reserved }}
 {{- $key := list .name (.space | default $v.space) }}

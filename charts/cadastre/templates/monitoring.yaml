@@ -29,12 +29,18 @@ spec:
 {{- $settings := . }}
 {{- $groups := ($.Files.Get "files/alerts.yaml" | fromYaml).groups }}
 {{- $known := list }}
+{{- $maxExportAge := include "cadastre.backup.maxAge" $ }}
 {{- range $group := $groups }}
 {{- $rules := list }}
 {{- range .rules }}
 {{- if .alert }}
 {{- $known = append $known .alert }}
 {{- $_ := set . "labels" (merge (dict) $settings.alertLabels (.labels | default dict)) }}
+{{- end }}
+{{- /* The file must guess whether exports are meant to be taken, and how often. The values say so. */}}
+{{- if and $maxExportAge (has .alert (list "CadastreExportTooOld" "CadastreExportMissing")) }}
+{{- $_ := set . "expr" (regexReplaceAll `\nand changes.*` .expr "" | replace "26 * 3600" $maxExportAge) }}
+{{- if eq .alert "CadastreExportMissing" }}{{ $_ := set . "for" (print $maxExportAge "s") }}{{ end }}
 {{- end }}
 {{- if not (has .alert $settings.disabledAlerts) }}{{ $rules = append $rules . }}{{ end }}
 {{- end }}

@@ -1,6 +1,6 @@
 //! cert-issuer and `kubectl cadastre`, each under the chart's RBAC.
 
-use std::{collections::BTreeMap, path::Path, time::Duration};
+use std::{collections::BTreeMap, time::Duration};
 
 use cadastre_tests::{Allocator, Service, eventually, scratch_dir, stays};
 use k8s_openapi::api::core::v1::Secret;

@@ -3,6 +3,9 @@
 use super::*;
 
 const EXTERNAL: &str = "allocator.enabled=false,allocator.externalURLs={192.0.2.1:7420}";
+const NOTHING: &str =
+    "allocator.enabled=false,nodeIpam.enabled=false,ipRepair.enabled=false,poolIpam.enabled=false";
+const RULES: &str = "monitoring.prometheusRule.enabled=true";
 
 #[tokio::test]
 async fn bad_values_are_refused_with_their_cause() {
@@ -35,6 +38,17 @@ async fn bad_values_are_refused_with_their_cause() {
         (&["lbSync.enabled=true"], "set lbSync.ovnNbAddr"),
         (&["lbSync.enabled=true,lbSync.ovnNbAddr=ssl:192.0.2.1:6641"], "lbSync.ovnTLS.secretName"),
         (&["pools.loadBalancerPools.a.addresses={192.0.2.0/28}"], "set lbSync.enabled=true"),
+        (&["allocator.historyRetention=7d"], "/allocator/historyRetention"),
+        (&["allocator.historyMaxEntries=0"], "/allocator/historyMaxEntries"),
+        (&["backup.keep=0"], "/backup/keep"),
+        (&["backup.schedule=hourly"], "/backup/schedule"),
+        (&["backup.schedule=TZ=UTC 0 * * * *"], "/backup/schedule"),
+        (&["backup.replicas=2"], "'replicas' not allowed"),
+        (&["backup.storage.size=5GB"], "/backup/storage/size"),
+        (&["backup.storage.existingClaim=a,backup.storage.storageClassName=b"], "leave it or"),
+        (&[NOTHING, "tls.mode=existing,backup.enabled=true"], "no ledger to export"),
+        (&[RULES, "backup.enabled=true,backup.schedule=0 3 * * 0"], "may skip a day"),
+        (&["monitoring.prometheusRule.maxExportAge=2d"], "maxExportAge"),
     ] {
         let error = helm("template", settings).run().await.failure();
         assert!(error.contains(cause), "{settings:?}: {error}");

@@ -7,8 +7,10 @@ async fn get(cluster: &Cluster, object: &str, path: &str) -> String {
 }
 
 #[tokio::test]
-async fn crds_and_pools_install_in_one_step_upgrade_and_survive_an_uninstall() {
-    let cluster = Cluster::start().await;
+async fn crds_pools_and_backups_install_in_one_step_upgrade_and_survive_an_uninstall() {
+    // The lab serves no CronJobs unless it is asked to.
+    let flags = ["--runtime-config=batch/v1=true"];
+    let cluster = Cluster::builder().apiserver_flags(&flags).start().await;
     let release = async |verb, settings| {
         let helm = helm(verb, settings).flag("--values", everything()).arg("--create-namespace");
         run_in(&cluster, helm).await.success();
@@ -19,6 +21,11 @@ async fn crds_and_pools_install_in_one_step_upgrade_and_survive_an_uninstall() {
     release("install", &["pools.nodeCIDRPools.spare.priority=1"]).await;
     assert_eq!(priority().await, "1");
     let uid = get(&cluster, "nodecidrpool/spare", ".metadata.uid").await;
+    let backups = async || {
+        let path = "--output=jsonpath={.metadata.uid} {.metadata.deletionTimestamp}";
+        cluster.kubectl(&["get", "pvc/cadastre-backup", "-n", NAMESPACE, path]).await.success()
+    };
+    let claim = backups().await;
 
     // As an older release would have left it.
     let older = r#"[{"op": "remove", "path": "/spec/names/categories"}]"#;
@@ -32,11 +39,12 @@ async fn crds_and_pools_install_in_one_step_upgrade_and_survive_an_uninstall() {
 
     let uninstall = Program::tool("helm").args(["uninstall", "cadastre", "--namespace", NAMESPACE]);
     run_in(&cluster, uninstall).await.success();
-    let left = cluster.kubectl(&["get", "deployments,daemonsets", "-A", "--output=name"]).await;
+    let left = cluster.kubectl(&["get", "deploy,ds,cronjobs", "-A", "--output=name"]).await;
     assert_eq!(left.success(), "");
     assert_eq!(priority().await, "2");
 
     release("install", &["pools.nodeCIDRPools.spare.priority=3"]).await;
     assert_eq!(priority().await, "3");
     assert_eq!(get(&cluster, "nodecidrpool/spare", ".metadata.uid").await, uid);
+    assert_eq!(backups().await, claim);
 }

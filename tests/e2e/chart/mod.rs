@@ -2,12 +2,13 @@
 //! `make test-cluster`.
 
 mod access;
+mod backup;
 mod cleanup;
 mod guards;
 mod install;
 mod render;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use cadastre_tests::{Cluster, Output, Program, workspace};
 use serde_json::Value;
@@ -17,9 +18,13 @@ const SMALLEST: &str = "clusterCIDRs={10.244.0.0/16}";
 
 /// `helm VERB cadastre CHART`, on top of the smallest install's values.
 fn helm(verb: &str, settings: &[&str]) -> Program {
+    helm_of(&workspace().join("charts/cadastre"), verb, settings)
+}
+
+fn helm_of(chart: &Path, verb: &str, settings: &[&str]) -> Program {
     Program::tool("helm")
         .args([verb, "cadastre"])
-        .arg(workspace().join("charts/cadastre"))
+        .arg(chart)
         .args(["--namespace", NAMESPACE, "--set", SMALLEST])
         .args(settings.iter().flat_map(|setting| ["--set", setting]))
 }
