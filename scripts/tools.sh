@@ -169,6 +169,7 @@ case ${1:-all} in
     install_python
     # conda-forge's Prometheus has no promtool.
     unpack_debs promtool prometheus promtool
+    unpack_debs faketime libfaketime
     ;;
   docker)
     command -v docker >/dev/null || fail "install Docker first: https://docs.docker.com/engine/install/"

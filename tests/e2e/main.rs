@@ -26,3 +26,4 @@ mod pool_ipam;
 mod reference;
 mod route_sync;
 mod survival;
+mod trust;

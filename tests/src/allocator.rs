@@ -5,10 +5,11 @@ use std::ops::Deref;
 use std::path::{Path, PathBuf};
 
 use cadastre_client::{Client, Config, Replicas};
+use cadastre_ledger::Record;
 use tempfile::TempDir;
 
 use crate::programs::disk_dir;
-use crate::{Output, PATIENCE, Program, Service, free_address, scratch_dir};
+use crate::{FakeClock, Output, PATIENCE, Program, Service, free_address, scratch_dir};
 
 /// The allocator, as a [`Service`]. Its address and data last across restarts.
 pub struct Allocator {
@@ -49,9 +50,21 @@ impl Allocator {
         Self::spawn(&[&["--store=kubernetes", &store[0], &store[1]], flags].concat())
     }
 
+    /// [`Allocator::start_with`], on a clock of its own.
+    pub async fn start_on(clock: &FakeClock, flags: &[&str]) -> Self {
+        let allocator =
+            Self::spawn_as(clock.drive(Program::binary("allocator")), scratch_dir(), flags);
+        allocator.ready().await;
+        allocator
+    }
+
     fn spawn_in(dir: TempDir, flags: &[&str]) -> Self {
+        Self::spawn_as(Program::binary("allocator"), dir, flags)
+    }
+
+    fn spawn_as(program: Program, dir: TempDir, flags: &[&str]) -> Self {
         let address = free_address();
-        let program = Program::binary("allocator")
+        let program = program
             .flag("--listen", address.to_string())
             .flag("--data-dir", dir.path().join("data"))
             .args(flags);
@@ -72,6 +85,13 @@ impl Allocator {
     pub fn client(&self) -> Client {
         let replicas = Replicas::Listed(vec![self.url()]);
         Client::new(Config { patience: PATIENCE, ..Config::new(replicas) })
+    }
+
+    /// The ledger's records but for its gaps, which every restart, restore and export adds to.
+    pub async fn contents(&self) -> Vec<Record> {
+        let mut records = self.client().export().await.expect("an export").records;
+        records.retain(|record| !matches!(record, Record::Gap(_)));
+        records
     }
 
     /// Its `--data-dir`.

@@ -13,8 +13,10 @@
 //! shows the end of its log if that is because of a panic.
 
 mod allocator;
+mod api_proxy;
 pub mod arm;
 mod browser;
+mod clock;
 mod cluster;
 mod metrics;
 mod netns;
@@ -27,7 +29,9 @@ mod service;
 mod wait;
 
 pub use allocator::Allocator;
+pub use api_proxy::{ApiProxy, Mischief};
 pub use browser::Browser;
+pub use clock::FakeClock;
 pub use cluster::{
     Cluster, ClusterBuilder, Write, node, node_with_addresses, node_with_cidrs, numbered_node,
 };

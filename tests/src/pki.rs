@@ -3,6 +3,7 @@
 use std::{
     fs,
     path::{Path, PathBuf},
+    time::{Duration, UNIX_EPOCH},
 };
 
 use rcgen::{
@@ -46,6 +47,14 @@ impl Authority {
     /// A `--tls-dir` for a client in `group`, such as `cadastre:readers`.
     pub fn client(&self, name: &str, group: &str) -> PathBuf {
         self.issue(&subject(name, group))
+    }
+
+    /// [`Authority::client`], with a certificate that expires after `lifetime`.
+    pub fn client_for(&self, name: &str, group: &str, lifetime: Duration) -> PathBuf {
+        let mut params = subject(name, group);
+        let now = UNIX_EPOCH.elapsed().expect("a time after 1970");
+        params.not_after = rcgen::date_time_ymd(1970, 1, 1) + now + lifetime;
+        self.issue(&params)
     }
 
     fn issue(&self, params: &CertificateParams) -> PathBuf {

@@ -17,7 +17,7 @@ pub fn workspace() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("tests/ is inside the workspace")
 }
 
-fn tool_dir() -> PathBuf {
+pub(crate) fn tool_dir() -> PathBuf {
     env::var_os("CADASTRE_TOOLS")
         .map_or_else(|| workspace().join(".tools"), PathBuf::from)
         .join("env/bin")

@@ -162,8 +162,7 @@ impl Ledger {
             .filter(|it| it.spans(question.at) && is_doubtful(it) && seen.insert(&it.claim.key));
         let before = self.tenures(question).filter(|it| it.holding.since <= at);
         let after = self.tenures(question).filter(|it| {
-            it.holding.since > at
-                || gap.until.is_some_and(|until| it.end.is_none_or(|end| end > until))
+            it.holding.since > at || gap.until.is_some_and(|until| self.was_seen_after(it, until))
         });
         Unknown {
             cause: gap.cause,
@@ -174,6 +173,17 @@ impl Ledger {
             before: before.max_by_key(|it| it.holding.since).map(Tenure::shown),
             after: after.min_by_key(|it| it.holding.since).map(Tenure::shown),
         }
+    }
+
+    /// Whether a holder was still there after `time`, and not just waiting to be struck off.
+    fn was_seen_after(&self, it: &Tenure, time: Time) -> bool {
+        let awaits_release = |gap: &Arc<Gap>| {
+            (gap.cause == Cause::Unrecorded && gap.from <= time)
+                && gap.until.is_none_or(|until| it.end.is_some_and(|end| end <= until))
+                && gap.areas.overlaps(&it.claim.space, it.holding.block)
+        };
+        it.end.is_none_or(|end| end > time)
+            && !self.coverage.of(&it.claim.key.manager).any(awaits_release)
     }
 
     /// Every holding, live or in history, that overlaps the block. One may come more than once.

@@ -7,7 +7,8 @@ use crate::{
     Step, Time,
 };
 
-/// How nearly a step back must match a step forward to be its undoing, in milliseconds.
+/// How nearly a step back must match a step forward to be its undoing, and the longest break that
+/// counts towards a rest, in milliseconds.
 const MATCH: i64 = 30_000;
 
 impl Ledger {
@@ -53,6 +54,10 @@ impl Ledger {
             self.write(Change::Remove(Record::Gap(end)));
         }
         if last <= now {
+            // A long break may be a clock that is wrong at start-up.
+            if kept.is_some() && now.0 - last.0 > MATCH {
+                self.prolong_rests(last, now);
+            }
             self.add_break(cause, last, now);
         } else if is_format_1 {
             // Format 1 followed any clock, so a time in the future is known to be false.
@@ -95,8 +100,7 @@ impl Ledger {
             let cause = if to < now { Cause::ClockBehind } else { Cause::ClockStep };
             self.add_break(cause, now.min(to), now.max(to));
         } else if to >= now {
-            let skipped = Duration::from_millis((to.0 - now.0).unsigned_abs());
-            self.redate(|time| time, |rest| if rest > now { rest + skipped } else { rest });
+            self.prolong_rests(now, to);
             self.add_break(Cause::ClockStep, began.min(now), to);
         } else if let Some(jump) = self.jump_undone(to) {
             let (back, landed) = (now.0 - to.0, jump.until.unwrap_or(now));
@@ -113,6 +117,12 @@ impl Ledger {
             self.add_break(Cause::ClockBehind, to, now);
         }
         self.advance(to);
+    }
+
+    /// Leaves the time `from` one moment `to` another out of every rest that was running.
+    fn prolong_rests(&mut self, from: Time, to: Time) {
+        let skipped = Duration::from_millis((to.0 - from.0).unsigned_abs());
+        self.redate(|time| time, |rest| if rest > from { rest + skipped } else { rest });
     }
 
     /// The jump forward that going back `to` a time takes back, if there is one.

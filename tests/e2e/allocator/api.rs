@@ -109,7 +109,7 @@ async fn concurrent_grants_are_distinct_and_survive_a_kill() {
     assert_eq!(claim_count(&client).await, owners.len());
     assert_eq!(all(&client).await, granted);
     let after = client.status().await.unwrap().header.unwrap();
-    assert_eq!(after.revision, before.revision, "asking again writes nothing");
+    assert_eq!(after.revision, before.revision + 1, "the restart is recorded, and no more");
     assert_ne!(after.epoch, before.epoch);
 }
 

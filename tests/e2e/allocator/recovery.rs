@@ -28,7 +28,7 @@ async fn a_damaged_store_is_put_aside_and_an_older_backup_restored() {
     join("leaves").await;
     allocator.cli(&["reserve", "lan", "10.244.3.0/24"]).await.success();
     let backup = cluster.dir().join("ledger.jsonl");
-    std::fs::write(&backup, allocator.cli(&["export"]).await.success()).unwrap();
+    allocator.cli(&["export", backup.to_str().unwrap()]).await.success();
     join("since").await;
     cluster.delete_node("leaves").await;
 
@@ -66,16 +66,13 @@ async fn a_backup_moves_between_stores_and_into_a_new_cluster_and_renumbers_noth
     ipam.terminate().await;
     let dir = scratch_dir();
     let backup = dir.path().join("ledger.jsonl");
-    std::fs::write(&backup, embedded.cli(&["export"]).await.success()).unwrap();
+    embedded.cli(&["export", backup.to_str().unwrap()]).await.success();
 
     // Every UID is new: the cluster's, and those of the Nodes, which register again without CIDRs.
     let replica = Allocator::replica(&new.kubeconfig(), "default", &[]);
     roles(&[&replica]).await;
     replica.cli(&["import", backup.to_str().unwrap()]).await.success();
-    assert_eq!(
-        replica.client().export().await.unwrap().records,
-        embedded.client().export().await.unwrap().records
-    );
+    assert_eq!(replica.contents().await, embedded.contents().await);
     new.create_all(["a-newcomer", "a", "b", "c", "d"].map(node)).await;
     let kubeconfig = format!("--kubeconfig={}", new.kubeconfig().display());
     let ipam = cadastre_tests::Service::spawn(cadastre_tests::Program::binary("node-ipam").args([
@@ -104,5 +101,5 @@ async fn a_backup_moves_between_stores_and_into_a_new_cluster_and_renumbers_noth
     assert_eq!(reason(embedded.client().import(&export, false).await), Some(Reason::NotEmpty));
     embedded.client().import(&export, true).await.unwrap();
     embedded.restart();
-    assert_eq!(embedded.client().export().await.unwrap().records, export.records);
+    assert_eq!(embedded.contents().await, replica.contents().await);
 }

@@ -37,9 +37,9 @@ impl<S: Store> Books<S> {
     /// Commits `grants` new claims and `releases` releases.
     async fn churn(&mut self, grants: usize, releases: usize) -> Result<(), StoreError> {
         self.ledger.found("test");
-        self.ledger
-            .put_pool(Pool { key: PoolKey::new("default", "m", "p"), ..pool("10.0.0.0/8") })
-            .unwrap();
+        // Its time stands still, so what rested would be kept for ever.
+        let (key, reuse_delay) = (PoolKey::new("default", "m", "p"), Default::default());
+        self.ledger.put_pool(Pool { key, reuse_delay, ..pool("10.0.0.0/8") }).unwrap();
         for uid in std::iter::repeat_with(random_uid).take(grants) {
             self.ledger
                 .allocate(&Allocation {
@@ -208,7 +208,7 @@ async fn the_kubernetes_store_conforms_stays_small_and_is_loud_about_damage() {
 
     for (patch, cause) in [
         (json!({"data": {"crc32": "0"}}), "fails its checksum"),
-        (json!({"data": {"format": "2"}}), "has format 2"),
+        (json!({"data": {"format": "3"}}), "has format 3"),
     ] {
         maps.patch("cadastre-ledger", &Default::default(), &Patch::Merge(patch)).await.unwrap();
         assert!(refusal().await.contains(cause));

@@ -40,17 +40,18 @@ async fn a_backup_restores_every_kind_of_record() {
     let summary = old.json(&format!("export {}", path.display())).await;
     assert_eq!([&summary["pools"], &summary["claims"], &summary["history"]], [1, 1, 3]);
     let text = fs::read_to_string(&path).unwrap();
-    assert_eq!(old.cli(&["export"]).await.success(), text);
+    // The last two lines have the time of the export, and the seal.
+    let untimed = |text: &str| Vec::from_iter(text.lines().rev().skip(2).map(String::from));
+    assert_eq!(untimed(&old.cli(&["export"]).await.success()), untimed(&text));
 
     let import = format!("import {}", path.display());
     assert_eq!(new.json(&import).await, summary);
-    let records = async |cli: &Cli| cli.client().export().await.unwrap().records;
-    assert_eq!(records(&new).await, records(&old).await);
+    assert_eq!(new.contents().await, old.contents().await);
     new.refuses(&import, "pass --replace").await;
     new.ok("release kept").await;
     let copied = format!("\u{feff}{}\n", text.replace('\n', " \r\n"));
     new.feed("import - --replace", &copied).await.success();
-    assert_eq!(records(&new).await, records(&old).await);
+    assert_eq!(new.contents().await, old.contents().await);
 
     new.refuses("export /nonexistent/x", "cannot write /nonexistent/x").await;
     old.kill();
@@ -64,7 +65,8 @@ async fn a_damaged_backup_is_refused_whole() {
     let whole = sealed(VERSION_1).await;
     cli.feed("import -", &whole).await.success();
     cli.prints("whois 10.0.0.1", "held by a (admin)").await;
-    let before = cli.client().export().await.unwrap();
+    let ledger = async || (cli.client().status().await.unwrap().header, cli.contents().await);
+    let before = ledger().await;
 
     let without =
         |text: &str, word| text.split_inclusive('\n').filter(|it| !it.contains(word)).collect();
@@ -76,7 +78,7 @@ async fn a_damaged_backup_is_refused_whole() {
         (whole[..whole.len() - 100].into(), "line 5 is damaged or cut short"),
         (without(&whole, "cluster"), "fails its checksum"),
         (whole.replace("10.0.0.1/", "10.0.0.2/"), "fails its checksum"),
-        (whole.replace("\"version\":1", "\"version\":2"), "format version 2"),
+        (whole.replace("\"version\":1", "\"version\":3"), "format version 3"),
         (whole.repeat(2), "more follows"),
         ("x".repeat(5 << 20), "past the limit"),
         (sealed(&VERSION_1.replace("0.0/24", "0.7/24")).await, "line 4 is damaged"),
@@ -84,5 +86,5 @@ async fn a_damaged_backup_is_refused_whole() {
     ] {
         assert_has(&cli.feed("import - --replace", &text).await.failure(), cause);
     }
-    assert_eq!(cli.client().export().await.unwrap(), before);
+    assert_eq!(ledger().await, before);
 }

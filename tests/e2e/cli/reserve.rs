@@ -59,9 +59,9 @@ async fn a_file_larger_than_a_batch_is_one_commit() {
     let twice = format!("prefix,note\n{rows}{}", rows.replace("fd00", "fd01"));
     assert_has(&cli.feed("reserve -f -", &twice).await.failure(), "split the file");
     let before = cli.client().export().await.unwrap();
-    assert_eq!(before.records.len(), 1);
+    assert_eq!(cli.contents().await.len(), 1);
 
     cli.feed("reserve -f -", &format!("prefix,note\n{rows}")).await.success();
     let after = cli.client().export().await.unwrap();
-    assert_eq!((after.revision, after.records.len()), (before.revision + 1, 3001));
+    assert_eq!((after.revision, cli.contents().await.len()), (before.revision + 1, 3001));
 }

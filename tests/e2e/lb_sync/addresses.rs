@@ -132,7 +132,7 @@ async fn what_is_in_use_is_not_handed_out(lab: &Lab) -> Service {
     lab.ovn.wait_for_vips("[2001:", &["cadastre/default/shop/tcp@pods [2001:db8:1::1]:443="]).await;
     assert_eq!(lab.claimed("adopted").await, ["192.0.2.2"]);
     lab.wait_for_ingress("classless", &[]).await;
-    assert!(lab.cluster.events("shop").await.is_empty());
+    assert_eq!(lab.cluster.events("shop").await, []);
 
     sync.restart_with(&["--default-load-balancer"]);
     lab.wait_for_ingress("classless", &["192.0.2.6"]).await;

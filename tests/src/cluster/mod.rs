@@ -4,6 +4,7 @@ mod audit;
 mod cluster_ips;
 mod crds;
 mod credentials;
+mod etcd;
 mod nodes;
 mod objects;
 mod start;
@@ -26,6 +27,7 @@ pub struct Cluster {
     client: Client,
     url: String,
     etcd_url: String,
+    etcd_peer: String,
     apiserver: Process,
     etcd: Process,
     dir: TempDir,

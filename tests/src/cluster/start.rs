@@ -6,9 +6,9 @@ use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
 
 use super::credentials::{self, User};
-use super::{Cluster, audit};
+use super::{Cluster, audit, etcd};
 use crate::programs::disk_dir;
-use crate::{Process, Program, free_address, free_port, http_client, scratch_dir};
+use crate::{Program, free_address, free_port, scratch_dir};
 
 /// API groups that Cadastre has no use for. Each costs the API server time at start-up.
 const UNUSED_APIS: &str = "autoscaling/v1=false,autoscaling/v2=false,batch/v1=false,certificates.k8s.io/v1=false,\
@@ -52,10 +52,11 @@ impl ClusterBuilder {
         let url = format!("https://127.0.0.1:{port}");
         credentials::write(dir.path(), &url);
         let etcd_url = format!("http://{}", free_address());
-        let etcd = start_etcd(dir.path(), &etcd_url).await;
+        let etcd_peer = format!("http://{}", free_address());
+        let etcd = etcd::start(dir.path(), &etcd_url, &etcd_peer).await;
         let apiserver = self.apiserver(dir.path(), port, &etcd_url).spawn();
-        let cluster =
-            Cluster { client: connect(dir.path()).await, url, etcd_url, apiserver, etcd, dir };
+        let client = connect(dir.path()).await;
+        let cluster = Cluster { client, url, etcd_url, etcd_peer, apiserver, etcd, dir };
         cluster.ready().await;
         cluster
     }
@@ -89,24 +90,6 @@ impl ClusterBuilder {
             .args(["--enable-priority-and-fairness=false", "--profiling=false"])
             .args(&self.flags)
     }
-}
-
-async fn start_etcd(dir: &Path, url: &str) -> Process {
-    let peer = format!("http://{}", free_address());
-    let etcd = Program::tool("etcd")
-        .flag("--data-dir", dir.join("etcd"))
-        .flag("--listen-client-urls", url)
-        .flag("--advertise-client-urls", url)
-        .flag("--listen-peer-urls", &peer)
-        .flag("--initial-advertise-peer-urls", &peer)
-        .flag("--initial-cluster", format!("default={peer}"))
-        .spawn();
-    let health = format!("{url}/health");
-    etcd.wait_until("to be healthy", async || {
-        Ok(http_client().get(&health).send().await?.error_for_status()?)
-    })
-    .await;
-    etcd
 }
 
 async fn connect(dir: &Path) -> Client {

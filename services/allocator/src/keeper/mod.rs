@@ -218,13 +218,14 @@ async fn load(desk: &Desk, store: &mut impl Store, role: Role) -> Result<Books, 
 
 /// Loads the ledger as a follower.
 async fn copy(desk: &Desk, store: &mut impl Store) -> Result<(), StoreError> {
-    let books = load(desk, store, Role::Follower).await?;
+    let mut books = load(desk, store, Role::Follower).await?;
     let mut slot = desk.books.write().await;
     if books.revision == 0 && slot.as_ref().is_some_and(|old| old.revision > 0) {
         return Err(StoreError::Failed(
             "it is empty, and no leader has started a new ledger".into(),
         ));
     }
+    slot.iter().filter_map(Books::heartbeat).for_each(|heartbeat| books.hear(&heartbeat));
     let _old = slot.replace(books);
     drop(slot);
     desk.store_checked();

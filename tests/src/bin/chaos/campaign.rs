@@ -9,7 +9,7 @@ use std::{
 use anyhow::ensure;
 use cadastre_client::Filter;
 use cadastre_tests::{Cluster, PATIENCE, eventually, eventually_eq};
-use futures::future::join_all;
+use futures::future::{join_all, select_all};
 use rand::{
     RngExt, SeedableRng,
     rngs::StdRng,
@@ -20,10 +20,13 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{
     Flags,
+    answers::{Answer, Score, Truth},
     checker::{Entry, Holding, Verdict, differences},
     clients::{self, Clients},
     faults::{self, Fault},
     objects,
+    questions::Questions,
+    recorder::Recorder,
     rig::{Rig, StoreKind, Team},
     subjects::{self, Subject},
 };
@@ -39,6 +42,11 @@ struct Campaign {
     clients: Clients,
     struck: RefCell<BTreeMap<String, usize>>,
     began: Instant,
+    /// What the objects have carried, and what `whois` has said.
+    truth: RefCell<Truth>,
+    answers: RefCell<Vec<Answer>>,
+    /// Found in the parts of etcd's history that restores have taken.
+    violations: RefCell<Vec<String>>,
 }
 
 /// Returns what went wrong.
@@ -46,10 +54,26 @@ pub async fn run(flags: &Flags, store: StoreKind, seed: u64) -> Vec<String> {
     let cluster =
         Cluster::builder().apiserver_flags(&["--etcd-compaction-interval=0"]).start().await;
     let subjects = subjects::all(&cluster).await;
-    let rig = Rig::start(cluster, store, &subjects).await;
+    // Under faults, the direct clients' churn also has history trimmed all the time.
+    let history = if flags.faults == 0 { 10_000_000 } else { 2000 };
+    let rig = Rig::start(cluster, store, &subjects, history).await;
     rig.recovered(&subjects).await;
-    let (clients, struck) = Default::default();
-    let this = Campaign { rig, subjects, clients, struck, began: Instant::now() };
+    for client in rig.replica_clients() {
+        let anywhere = "10.96.0.1".parse().expect("an address");
+        let is_unsure = async || client.lookup("", anywhere, None).await.map(|it| it.unknown);
+        eventually_eq("every replica to have heard from the leader", Ok(false), is_unsure).await;
+    }
+    let (clients, struck, truth, answers, violations) = Default::default();
+    let this = Campaign {
+        rig,
+        subjects,
+        clients,
+        struck,
+        began: Instant::now(),
+        truth,
+        answers,
+        violations,
+    };
 
     let (mut random, stop) = (StdRng::seed_from_u64(seed), CancellationToken::new());
     let mut fork = || StdRng::from_rng(&mut random);
@@ -57,17 +81,40 @@ pub async fn run(flags: &Flags, store: StoreKind, seed: u64) -> Vec<String> {
         (0..DIRECT_CLIENTS).map(|n| this.clients.churn(this.rig.client_from(n), fork(), &stop));
     let direct = join_all(direct);
     let objects = join_all(this.subjects.iter().map(|it| this.churn(it.as_ref(), fork(), &stop)));
+    let questions =
+        Questions { objects: &this.truth, clients: &this.clients, answers: &this.answers };
+    let askers = this.rig.replica_clients().into_iter().enumerate();
+    let askers = select_all(askers.map(|(at, client)| Box::pin(questions.ask(at, client, fork()))));
     let rounds = async {
         let limit = Duration::from_secs(60 * flags.minutes);
         while this.faults() < flags.faults || this.clients.granted() < flags.claims {
             assert!(this.began.elapsed() < limit, "the run is past --minutes");
-            this.round(&mut random).await;
+            match flags.faults {
+                0 => this.progress().await,
+                _ => this.round(&mut random).await,
+            }
         }
         stop.cancel();
     };
-    tokio::join!(direct, objects, rounds);
+    let work = async {
+        tokio::select! {
+            _ = futures::future::join3(direct, objects, rounds) => {}
+            (never, ..) = askers => match never {},
+        }
+        // So that the recorders have seen all that the last answers were about.
+        sleep(Duration::from_secs(2)).await;
+    };
+    let recorders = select_all(this.recorders().map(|it| Box::pin(it.run(&this.rig.cluster))));
+    tokio::select! {
+        () = work => {}
+        (never, ..) = recorders => match never {},
+    }
 
-    let (took, violations) = (this.began.elapsed(), this.judge().await);
+    let (took, mut violations) = (this.began.elapsed(), this.judge().await);
+    violations.extend(this.judge_answers());
+    if !violations.is_empty() {
+        this.rig.keep_logs();
+    }
     this.struck.borrow().iter().for_each(|(fault, count)| println!("{count:6} × {fault}"));
     println!("{} faults and {} direct claims in {took:.0?}", this.faults(), this.clients.granted());
     violations
@@ -81,6 +128,18 @@ impl Campaign {
     fn announce(&self, fault: &str, victim: &str) {
         println!("{} {victim}: {fault}", jiff::Timestamp::now().strftime("%T%.3f"));
         *self.struck.borrow_mut().entry(fault.into()).or_default() += 1;
+    }
+
+    fn recorders(&self) -> impl Iterator<Item = Recorder<'_>> {
+        self.subjects.iter().map(Box::as_ref).flat_map(move |subject| {
+            let paths = subject.path().into_iter().chain(subject.waiting_path());
+            paths.map(move |path| Recorder {
+                subject,
+                path,
+                truth: &self.truth,
+                open: Default::default(),
+            })
+        })
     }
 
     async fn churn(&self, subject: &dyn Subject, mut random: StdRng, stop: &CancellationToken) {
@@ -99,6 +158,11 @@ impl Campaign {
         self.lose("RollBack", faults::roll_back(rig, &backup)).await;
         self.announce("ApiServerRestart", "cluster");
         rig.cluster.restart_apiserver().await;
+        rig.recovered(&self.subjects).await;
+        self.announce("CertificateExpiry", "controllers");
+        faults::expire_certificates(rig).await;
+        rig.recovered(&self.subjects).await;
+        let snapshot = rig.cluster.snapshot_etcd().await;
 
         let mut lanes = vec![(&rig.allocators, Fault::of_allocators(rig))];
         lanes[0].1.shuffle(random);
@@ -111,6 +175,22 @@ impl Campaign {
         let lane = |(team, faults)| self.harass(team, faults, StdRng::from_rng(random));
         join_all(lanes.into_iter().map(lane)).await;
         rig.recovered(&self.subjects).await;
+
+        let found = self.judge_objects().await;
+        self.violations.borrow_mut().extend(found);
+        let restore = rig.cluster.restore_etcd(&snapshot, &["--watch-cache=true"]);
+        if rig.disk.is_some() {
+            self.announce("EtcdRestore", "cluster");
+            restore.await;
+            rig.recovered(&self.subjects).await;
+        } else {
+            // The ledger goes back with it.
+            let reloaded = async {
+                restore.await;
+                eventually("a leader", async || Ok(rig.client().export().await?)).await;
+            };
+            self.lose("EtcdRestore", reloaded).await;
+        }
     }
 
     async fn harass(&self, team: &Team, faults: Vec<Fault>, mut random: StdRng) {
@@ -122,7 +202,7 @@ impl Campaign {
             self.progress().await;
             victim.service.ready().await;
             self.announce(&format!("{fault:?}"), team.name);
-            fault.strike(&self.rig, team, victim).await;
+            fault.strike(&self.rig, &self.clients, team, victim).await;
         }
     }
 
@@ -179,7 +259,14 @@ impl Campaign {
         };
         violations.extend(eventually("things to settle", settle).await);
 
-        let cluster = &self.rig.cluster;
+        violations.extend(self.violations.take());
+        violations.extend(self.judge_objects().await);
+        violations
+    }
+
+    /// Judges all that etcd remembers, for which the API server has to run without its watch cache.
+    async fn judge_objects(&self) -> Vec<String> {
+        let (cluster, mut violations) = (&self.rig.cluster, Vec::new());
         cluster.apiserver().restart_with(&["--watch-cache=false"]);
         cluster.ready().await;
         for subject in &self.subjects {
@@ -190,8 +277,24 @@ impl Campaign {
             assert!(verdict.grants > 0, "{} had nothing to do", subject.name());
             violations.extend(verdict.violations);
         }
-        if !violations.is_empty() {
-            self.rig.keep_logs();
+        violations
+    }
+
+    fn judge_answers(&self) -> Vec<String> {
+        let (mut truth, answers) = (self.truth.take(), self.answers.borrow());
+        truth.tenures.extend(self.clients.tenures());
+        let Score { mut violations, counts, unknown } = Score::of(&answers, &truth);
+        for ((is_past, kind), count) in &counts {
+            println!("{count:6} × {kind}, {}", if *is_past { "past" } else { "present" });
+        }
+        let share = 100.0 * unknown as f64 / answers.len() as f64;
+        println!("whois: {} answers judged, {unknown} ({share:.1}%) unknown", answers.len());
+        for kind in [(false, "held"), (true, "held"), (false, "nobody"), (true, "nobody")] {
+            assert!(counts.contains_key(&kind), "no answer was {kind:?}");
+        }
+        if self.faults() == 0 {
+            let unknown = answers.iter().filter(|it| it.unknown.is_some() && it.holders.is_empty());
+            violations.extend(unknown.map(|answer| format!("unknown without a fault: {answer:?}")));
         }
         violations
     }

@@ -6,9 +6,9 @@ use std::{
 };
 
 /// The first and last address. IPv4 is placed in `::ffff:0:0/96`, which no pool here uses.
-type Span = (u128, u128);
+pub type Span = (u128, u128);
 
-fn number(address: &str) -> u128 {
+pub fn number(address: &str) -> u128 {
     match address.parse().unwrap_or_else(|_| panic!("{address:?} is no address")) {
         IpAddr::V4(v4) => v4.to_ipv6_mapped().to_bits(),
         IpAddr::V6(v6) => v6.to_bits(),
@@ -27,7 +27,7 @@ fn span(text: &str) -> Span {
 }
 
 /// The same addresses give the same spans, however they are cut up.
-fn spans(texts: &[String]) -> Vec<Span> {
+pub fn spans(texts: &[String]) -> Vec<Span> {
     let mut spans: Vec<Span> = texts.iter().map(|text| span(text)).collect();
     spans.sort_unstable();
     spans.dedup_by(|next, last| {
@@ -61,6 +61,8 @@ pub enum Entry {
     LossBegins,
     /// Every allocator that takes writes has the ledger that was left.
     LossEnds,
+    /// Says whether a step of the allocator's clock lasts, after which claims are dated again.
+    Stepping(bool),
 }
 
 /// What a history comes to.
@@ -74,17 +76,25 @@ pub struct Verdict {
     taken: BTreeMap<u128, (u128, String)>,
     /// Holders that asked before a loss was over. The promise does not cover them.
     excused: HashSet<String>,
+    /// Holders that asked during a step of the clock.
+    undated: HashSet<String>,
 }
 
 impl Verdict {
     /// Finds addresses that had two holders at once, and holders whose addresses changed.
     pub fn of(history: &[Entry]) -> Self {
         let (mut verdict, mut asked, mut losing) = (Self::default(), Vec::new(), false);
+        let mut stepping = false;
         for entry in history {
             match entry {
+                Entry::Asking(holder) if stepping => {
+                    verdict.undated.insert(holder.clone());
+                    asked.push(holder.clone());
+                }
+                Entry::Stepping(lasts) => stepping = *lasts,
                 Entry::Asking(holder) if losing => drop(verdict.excused.insert(holder.clone())),
                 Entry::Asking(holder) => asked.push(holder.clone()),
-                Entry::Holds(holding) => verdict.take(holding),
+                Entry::Holds(holding) => verdict.take(&verdict.dated(holding)),
                 Entry::LetsGo(holder) => verdict.let_go(holder),
                 Entry::LossBegins => {
                     verdict.excused.extend(asked.drain(..));
@@ -95,6 +105,13 @@ impl Verdict {
             }
         }
         verdict
+    }
+
+    fn dated(&self, holding: &Holding) -> Holding {
+        Holding {
+            since: holding.since.filter(|_| !self.undated.contains(&holding.holder)),
+            ..holding.clone()
+        }
     }
 
     fn take(&mut self, new: &Holding) {
@@ -133,7 +150,7 @@ impl Verdict {
         let covered = claims.iter().filter(|claim| !self.excused.contains(&claim.holder));
         differences(
             &self.holding.values().cloned().collect::<Vec<_>>(),
-            &covered.cloned().collect::<Vec<_>>(),
+            &covered.map(|claim| self.dated(claim)).collect::<Vec<_>>(),
         )
     }
 }

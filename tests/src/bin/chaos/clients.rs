@@ -1,7 +1,7 @@
 //! Direct gRPC clients, which have no session and record all that they are told.
 
 use std::{
-    collections::VecDeque,
+    collections::{HashMap, VecDeque},
     sync::atomic::{AtomicUsize, Ordering},
     time::Duration,
 };
@@ -12,11 +12,14 @@ use cadastre_ledger::{
 };
 use cadastre_tests::eventually;
 use parking_lot::Mutex;
-use rand::{RngExt, rngs::StdRng};
+use rand::{RngExt, rngs::StdRng, seq::IndexedRandom};
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
-use crate::checker::{Entry, Holding};
+use crate::{
+    answers::{NEVER, Tenure, now},
+    checker::{Entry, Holding},
+};
 
 pub const MANAGER: &str = "direct";
 /// The batches that a client keeps before it frees its oldest.
@@ -28,6 +31,19 @@ const PACE: Duration = Duration::from_millis(100);
 pub struct Clients {
     pub history: Mutex<Vec<Entry>>,
     granted: AtomicUsize,
+    /// When each holder asked, was served, let go and was released.
+    spells: Mutex<HashMap<String, Spell>>,
+    /// When each loss of the ledger began and ended.
+    losses: Mutex<Vec<(i64, i64)>>,
+}
+
+#[derive(Default)]
+struct Spell {
+    asked: i64,
+    held: Option<(i64, Vec<String>)>,
+    let_go: Option<i64>,
+    /// Unset also if an unanswered request could land after the release.
+    released: Option<i64>,
 }
 
 pub fn holding(claim: &Claim) -> Holding {
@@ -66,7 +82,52 @@ impl Clients {
     }
 
     pub fn record(&self, entries: impl IntoIterator<Item = Entry>) {
-        self.history.lock().extend(entries);
+        let (mut spells, mut losses) = (self.spells.lock(), self.losses.lock());
+        for entry in entries {
+            match &entry {
+                Entry::Asking(it) => spells.entry(it.clone()).or_default().asked = now(),
+                Entry::Holds(it) => {
+                    let spell = spells.entry(it.holder.clone()).or_default();
+                    spell.held.get_or_insert((now(), it.addresses.clone()));
+                }
+                Entry::LetsGo(it) => spells.entry(it.clone()).or_default().let_go = Some(now()),
+                Entry::LossBegins => losses.push((now(), NEVER)),
+                Entry::LossEnds => losses.last_mut().expect("a loss").1 = now(),
+                Entry::Stepping(_) => {}
+            }
+            self.history.lock().push(entry);
+        }
+    }
+
+    /// Those of some recent holder.
+    pub fn some_addresses(&self, random: &mut StdRng) -> Option<Vec<String>> {
+        let history = self.history.lock();
+        match history[history.len().saturating_sub(5000)..].choose(random)? {
+            Entry::Holds(holding) => Some(holding.addresses.clone()),
+            _ => None,
+        }
+    }
+
+    /// Who held what, and when. A loss can take any earlier claim, or bring it back.
+    pub fn tenures(&self) -> Vec<Tenure> {
+        let (spells, losses) = (self.spells.lock(), self.losses.lock());
+        let mut tenures = Vec::new();
+        for (name, Spell { asked, held, let_go, released }) in spells.iter() {
+            let holder = (MANAGER.to_owned(), name.clone());
+            let lost = losses.iter().find(|(_, end)| asked <= end).map(|(begin, _)| *begin);
+            if let Some((since, addresses)) = held.clone() {
+                let possibly = (*asked, released.unwrap_or(NEVER));
+                let certainly = (since, let_go.unwrap_or(NEVER).min(lost.unwrap_or(NEVER)));
+                tenures.push(Tenure { holder: holder.clone(), addresses, possibly, certainly });
+            }
+            // It may also have claims that it was never told of.
+            let is_plain = released.is_some_and(|released| lost.is_none_or(|lost| released < lost));
+            if let Some(from) = if is_plain { lost } else { Some(*asked) } {
+                let (possibly, certainly) = ((from, NEVER), (NEVER, 0));
+                tenures.push(Tenure { holder, addresses: Vec::new(), possibly, certainly });
+            }
+        }
+        tenures
     }
 
     /// One client: draws batches, asks for each again, and frees it.
@@ -87,6 +148,10 @@ impl Clients {
                 let tries = tries.max(self.ask(&client, &batch).await);
                 self.record(batch.iter().map(|it| Entry::LetsGo(it.key.uid.to_string())));
                 release(&client, &batch).await;
+                for claim in batch.iter().filter(|_| tries == 1) {
+                    self.spells.lock().entry(claim.key.uid.to_string()).or_default().released =
+                        Some(now());
+                }
                 doubtful.extend(batch.into_iter().filter(|_| tries > 1));
             }
             sleep(PACE).await;

@@ -5,19 +5,23 @@ use std::time::Duration;
 use anyhow::ensure;
 use cadastre_client::Export;
 use cadastre_ledger::Pool;
-use cadastre_tests::eventually;
+use cadastre_tests::{Mischief, eventually, eventually_eq, replace_credentials};
 use k8s_openapi::api::{coordination::v1::Lease, core::v1::ConfigMap};
-use kube::{Api, api::ListParams};
+use kube::{Api, ResourceExt, api::ListParams};
 use tokio::time::sleep;
 
 use crate::{
-    api_proxy::Mischief,
-    clients,
+    checker::Entry,
+    clients::{self, Clients},
     rig::{LEASE_SECONDS, Replica, Rig, STORE_NAMESPACE, Team},
 };
 
 const BRIEFLY: Duration = Duration::from_millis(1500);
 const PAST_THE_LEASE: Duration = Duration::from_secs(LEASE_SECONDS + 2);
+
+/// An allocator believes a step of its clock after ten seconds.
+const PAST_PROBATION: Duration = Duration::from_secs(12);
+const HOUR: i64 = 3600;
 
 /// What can befall one replica.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,11 +41,20 @@ pub enum Fault {
     /// Makes two allocators lead for seconds, with clients on both. Only the store's fence is left.
     SplitBrain,
     FullDisk,
+    /// An hour ahead, 30 days ahead and an hour behind, each for a moment.
+    BriefClockSteps,
+    /// An hour ahead for long enough to be believed, and then right again.
+    LastingClockStep,
+    CutOffFollower,
+    /// A part of the store goes, and then the leader. Only the followers' copies are whole.
+    LostPart,
+    DamagedPart,
 }
 
 use Fault::*;
 
-const OF_ANY_PROCESS: &[Fault] = &[Sigkill, Sigterm, SigstopPastTheLease, CutConnections];
+const OF_ANY_PROCESS: &[Fault] =
+    &[Sigkill, Sigterm, SigstopPastTheLease, CutConnections, BriefClockSteps];
 const OF_API_CLIENTS: &[Fault] = &[
     DroppedApiReplies,
     RequestsHeldPastTheLease,
@@ -59,14 +72,14 @@ impl Fault {
     pub fn of_allocators(rig: &Rig) -> Vec<Self> {
         let of_store = match rig.disk {
             Some(_) => vec![FullDisk],
-            None => [OF_API_CLIENTS, &[SplitBrain]].concat(),
+            None => [OF_API_CLIENTS, &[SplitBrain, CutOffFollower, LostPart, DamagedPart]].concat(),
         };
-        [OF_ANY_PROCESS, &[DroppedGrpcReplies], &of_store].concat()
+        [OF_ANY_PROCESS, &[DroppedGrpcReplies, LastingClockStep], &of_store].concat()
     }
 
     /// Returns when the fault is over, which is before its victim has recovered.
-    pub async fn strike(self, rig: &Rig, team: &Team, victim: &Replica) {
-        let Replica { service, api, wire } = victim;
+    pub async fn strike(self, rig: &Rig, clients: &Clients, team: &Team, victim: &Replica) {
+        let Replica { service, api, clock, wire } = victim;
         let tamper = async |mischief, period| {
             api.set(mischief);
             sleep(period).await;
@@ -101,6 +114,35 @@ impl Fault {
             DeletedLease => delete_lease(rig, team).await,
             SplitBrain => split_brain(team).await,
             FullDisk => fill_disk(rig, victim).await,
+            BriefClockSteps => {
+                for seconds in [HOUR, 30 * 24 * HOUR, -HOUR] {
+                    clock.set(seconds);
+                    sleep(BRIEFLY).await;
+                }
+                clock.set(0);
+            }
+            LastingClockStep => {
+                clients.record([Entry::Stepping(true)]);
+                let steps = async || service.metric("cadastre_clock_steps_total", &[]).await;
+                for seconds in [HOUR, 0] {
+                    let before = steps().await;
+                    clock.set(seconds);
+                    sleep(PAST_PROBATION).await;
+                    eventually_eq("the step to be believed", before + 1.0, steps).await;
+                }
+                clients.record([Entry::Stepping(false)]);
+            }
+            CutOffFollower => {
+                let follower = follower(team).await;
+                follower.api.set(Mischief::Hold);
+                eventually_eq("it to be unready", false, async || {
+                    follower.service.is_ready().await
+                })
+                .await;
+                follower.api.set(Mischief::None);
+                follower.service.ready().await;
+            }
+            LostPart | DamagedPart => spoil_part(rig, team, self == DamagedPart).await,
         }
     }
 }
@@ -114,10 +156,75 @@ async fn delete_lease(rig: &Rig, team: &Team) {
     sleep(BRIEFLY).await;
 }
 
-async fn split_brain(team: &Team) {
+async fn follower(team: &Team) -> &Replica {
     let leader = team.leader().await;
-    let usurper = team.replicas.iter().find(|it| !std::ptr::eq(*it, leader)).expect("a follower");
-    usurper.service.ready().await;
+    let follower = team.replicas.iter().find(|it| !std::ptr::eq(*it, leader)).expect("a follower");
+    follower.service.ready().await;
+    follower
+}
+
+async fn spoil_part(rig: &Rig, team: &Team, leave_damaged: bool) {
+    let maps = Api::<ConfigMap>::namespaced(rig.cluster.client(), STORE_NAMESPACE);
+    for replica in &team.replicas {
+        replica.service.ready().await;
+    }
+    let leader = team.leader().await;
+    leader.service.kill();
+    // Damage to what no replica has read yet would be the loss of the only copy.
+    eventually("the followers to have every commit", async || {
+        let head = maps.get_metadata("cadastre-ledger").await?;
+        for follower in team.replicas.iter().filter(|it| !std::ptr::eq(*it, leader)) {
+            let revision = follower.service.metric("cadastre_ledger_revision", &[]).await;
+            ensure!(head.annotations()["cadastre.dev/position"].ends_with(&format!("-{revision}")));
+        }
+        Ok(())
+    })
+    .await;
+    let parts = ListParams::default().labels("cadastre.dev/ledger=part");
+    for mut part in maps.list(&parts).await.expect("the parts").items.into_iter().take(2) {
+        if maps.delete(&part.name_any(), &Default::default()).await.is_ok() && leave_damaged {
+            part.metadata.resource_version = None;
+            part.binary_data.iter_mut().flatten().for_each(|(_, content)| content.0.reverse());
+            maps.create(&Default::default(), &part).await.expect("a damaged part");
+        }
+    }
+    // It does not start on a store that is still damaged.
+    eventually("the store to be whole again", async || {
+        if !leader.service.is_running() {
+            leader.service.restart();
+        }
+        leader.service.get("/readyz").await
+    })
+    .await;
+}
+
+/// Has every controller connect with a certificate that is about to expire, and renews it on disk.
+pub async fn expire_certificates(rig: &Rig) {
+    const LIFETIME: Duration = Duration::from_secs(5);
+    let issue = |lifetime| {
+        for team in &rig.controllers {
+            replace_credentials(&team.tls_dir, &rig.certify(team.name, lifetime));
+        }
+    };
+    let lapses = async || {
+        let leader = &rig.allocators.leader().await.service;
+        leader.metric("cadastre_refusals_total", &[("reason", "CERTIFICATE_LAPSED")]).await
+    };
+    let before = lapses().await;
+    eventually("a connection to outlive its certificate", async || {
+        issue(Some(LIFETIME));
+        rig.allocators.replicas.iter().flat_map(|it| &it.wire).for_each(|wire| wire.cut());
+        sleep(LIFETIME / 2).await;
+        issue(None);
+        sleep(LIFETIME).await;
+        ensure!(lapses().await > before, "none has");
+        Ok(())
+    })
+    .await;
+}
+
+async fn split_brain(team: &Team) {
+    let usurper = follower(team).await;
     usurper.api.set(Mischief::OwnLease);
     usurper.api.cut();
     usurper.service.wait_for_metric("leader_election_master_status", &[], 1.0).await;
@@ -132,7 +239,7 @@ async fn split_brain(team: &Team) {
 
 /// The store reuses its own free pages first, so this writes until a commit has really failed.
 async fn fill_disk(rig: &Rig, allocator: &Replica) {
-    let (disk, client) = (rig.disk.as_ref().expect("a disk"), rig.client());
+    let (disk, client) = (rig.disk.as_ref().expect("a disk"), rig.client_from(0));
     let failures = async || allocator.service.metric("cadastre_store_failures_total", &[]).await;
     let (before, mut padding) = (failures().await, Vec::new());
     disk.fill();

@@ -1,12 +1,14 @@
 //! `make chaos`: Cadastre under faults, judged by a checker that shares no code with the ledger.
 
-mod api_proxy;
+mod answers;
 mod campaign;
 mod checker;
 mod clients;
 mod disk;
 mod faults;
 mod objects;
+mod questions;
+mod recorder;
 mod rig;
 mod subjects;
 mod wire;
@@ -28,7 +30,8 @@ struct Flags {
     #[arg(long, value_delimiter = ',', default_value = "kubernetes,embedded")]
     store: Vec<StoreKind>,
 
-    /// Go on for at least this many faults on each store; a round, with every kind, is never cut short
+    /// Go on for at least this many faults on each store; a round, with every kind, is never cut short.
+    /// With 0 there is none, and no answer may be "unknown"
     #[arg(long, default_value_t = 200)]
     faults: usize,
 

@@ -20,7 +20,7 @@ pub fn name(object: &Value) -> String {
     text(&object["metadata"]["name"])
 }
 
-fn get(path: &str) -> http::Request<Vec<u8>> {
+pub fn get(path: &str) -> http::Request<Vec<u8>> {
     http::Request::get(path).body(Vec::new()).expect("a request")
 }
 

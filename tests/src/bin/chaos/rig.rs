@@ -1,10 +1,14 @@
 //! The processes under test, each with lines of its own that can be tampered with.
 
-use anyhow::{Context, ensure};
-use cadastre_client::{Client, Config, Replicas};
-use cadastre_tests::{Cluster, Program, Service, eventually, free_address};
+use std::{path::PathBuf, time::Duration};
 
-use crate::{api_proxy::ApiProxy, disk::Disk, subjects::Subject, wire::Wire};
+use anyhow::{Context, ensure};
+use cadastre_client::{Client, Config, Replicas, Tls};
+use cadastre_tests::{
+    ApiProxy, Authority, Cluster, FakeClock, Program, Service, eventually, free_address,
+};
+
+use crate::{disk::Disk, subjects::Subject, wire::Wire};
 
 /// Short, so that a run has many takeovers.
 pub const LEASE_SECONDS: u64 = 5;
@@ -21,6 +25,7 @@ pub enum StoreKind {
 pub struct Replica {
     pub service: Service,
     pub api: ApiProxy,
+    pub clock: FakeClock,
     /// An allocator has one.
     pub wire: Option<Wire>,
 }
@@ -29,6 +34,7 @@ pub struct Replica {
 pub struct Team {
     pub name: &'static str,
     pub replicas: Vec<Replica>,
+    pub tls_dir: PathBuf,
 }
 
 pub struct Rig {
@@ -37,16 +43,19 @@ pub struct Rig {
     /// The embedded store's.
     pub disk: Option<Disk>,
     pub cluster: Cluster,
+    pub authority: Authority,
+    admin: PathBuf,
 }
 
 impl Replica {
     async fn start(cluster: &Cluster, program: Program, wire: Option<Wire>) -> Self {
         let api = ApiProxy::start(cluster.client()).await;
-        let program = program
+        let clock = FakeClock::default();
+        let program = (clock.drive(program))
             .flag("--kubeconfig", cluster.kubeconfig_for(&api.url(), &cluster.token()))
             .flag("--leader-elect-lease-duration", format!("{LEASE_SECONDS}s"))
             .args(["--leader-elect-renew-deadline=4s", "--leader-elect-retry-period=700ms"]);
-        Self { service: Service::spawn(program), api, wire }
+        Self { service: Service::spawn(program), api, clock, wire }
     }
 }
 
@@ -71,7 +80,14 @@ impl Team {
 }
 
 impl Rig {
-    pub async fn start(cluster: Cluster, store: StoreKind, subjects: &[Box<dyn Subject>]) -> Self {
+    pub async fn start(
+        cluster: Cluster,
+        store: StoreKind,
+        subjects: &[Box<dyn Subject>],
+        history: usize,
+    ) -> Self {
+        let authority = Authority::generate();
+        let (tls_dir, admin) = (authority.server(), authority.client("root", "cadastre:admins"));
         let disk = if store == StoreKind::Embedded { Some(Disk::mount().await) } else { None };
         let mut replicas = Vec::new();
         for _ in 0..if disk.is_some() { 1 } else { 3 } {
@@ -80,27 +96,38 @@ impl Rig {
             let program = Program::binary("allocator")
                 .flag("--listen", listen.to_string())
                 .flag("--advertise-address", wire.address.to_string())
-                .arg("--history-max-entries=2000");
+                .flag("--tls-dir", &tls_dir)
+                .flag("--history-max-entries", history.to_string());
             let program = match &disk {
                 Some(disk) => program.flag("--data-dir", disk.path("data")),
                 None => program.arg("--store=kubernetes").flag("--namespace", STORE_NAMESPACE),
             };
             replicas.push(Replica::start(&cluster, program, Some(wire)).await);
         }
-        let allocators = Team { name: "allocator", replicas };
-        let mut rig = Self { allocators, controllers: Vec::new(), disk, cluster };
+        let allocators = Team { name: "allocator", replicas, tls_dir };
+        let mut rig = Self { allocators, controllers: Vec::new(), disk, cluster, authority, admin };
         for subject in subjects {
             // One of each pair is given a list, and the other finds the leader through its Lease.
             let listed = format!("--allocator={}", rig.urls().join(","));
             let discovered = format!("--namespace={STORE_NAMESPACE}");
-            let mut replicas = Vec::new();
+            let (mut replicas, tls_dir) = (Vec::new(), rig.certify(subject.name(), None));
             for finding in [&listed, if rig.disk.is_some() { &listed } else { &discovered }] {
-                let program = subject.program().arg(finding);
+                let program = subject.program().arg(finding).flag("--tls-dir", &tls_dir);
                 replicas.push(Replica::start(&rig.cluster, program, None).await);
             }
-            rig.controllers.push(Team { name: subject.name(), replicas });
+            rig.controllers.push(Team { name: subject.name(), replicas, tls_dir });
         }
         rig
+    }
+
+    /// A controller's credentials, which may have a `lifetime`.
+    pub fn certify(&self, controller: &str, lifetime: Option<Duration>) -> PathBuf {
+        let lifetime = lifetime.unwrap_or(Duration::from_secs(365 * 86_400));
+        self.authority.client_for(
+            &format!("kubernetes/{controller}"),
+            "cadastre:managers",
+            lifetime,
+        )
     }
 
     fn teams(&self) -> impl Iterator<Item = &Team> {
@@ -125,23 +152,35 @@ impl Rig {
         wires.map(|wire| format!("http://{}", wire.address)).collect()
     }
 
-    pub fn client(&self) -> Client {
-        self.client_from(0)
+    fn client_of(urls: Vec<String>, tls_dir: PathBuf) -> Config {
+        Config { tls: Some(Tls::Dir(tls_dir)), ..Config::new(Replicas::Listed(urls)) }
     }
 
-    /// A client that tries the replicas in turn, starting with the `first`.
+    /// An admin's client.
+    pub fn client(&self) -> Client {
+        Client::new(Self::client_of(self.urls(), self.admin.clone())).consistent()
+    }
+
+    /// A direct client that tries the replicas in turn, starting with the `first`.
     pub fn client_from(&self, first: usize) -> Client {
         let mut urls = self.urls();
         let first = first % urls.len();
         urls.rotate_left(first);
-        Client::new(Config::new(Replicas::Listed(urls))).consistent()
+        let tls_dir = self.authority.client(crate::clients::MANAGER, "cadastre:managers");
+        Client::new(Self::client_of(urls, tls_dir)).consistent()
+    }
+
+    /// A client for each replica, which reads that one's own copy.
+    pub fn replica_clients(&self) -> Vec<Client> {
+        let config = |url| Self::client_of(vec![url], self.admin.clone());
+        self.urls().into_iter().map(config).map(Client::new).collect()
     }
 
     /// The leading allocator's epoch and the id of its ledger.
     pub async fn ledger(&self) -> anyhow::Result<(String, String)> {
         let mut leaders = Vec::new();
-        for url in self.urls() {
-            leaders.extend(Some(Client::plain(&url)?.status().await?).filter(|it| it.leading));
+        for client in self.replica_clients() {
+            leaders.extend(Some(client.status().await?).filter(|it| it.leading));
         }
         ensure!(leaders.len() == 1, "{} allocators lead", leaders.len());
         let status = leaders.remove(0);

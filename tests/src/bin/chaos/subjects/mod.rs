@@ -41,6 +41,16 @@ pub trait Subject {
         Vec::new()
     }
 
+    /// The owner's UID in the claim for one object.
+    fn owner(&self, object: &Value) -> String {
+        crate::objects::text(&object["metadata"]["uid"])
+    }
+
+    /// The API path of objects that get claims before there is anything at `path` to carry them.
+    fn waiting_path(&self) -> Option<&'static str> {
+        None
+    }
+
     /// Fails while it has work left.
     async fn finished(&self, cluster: &Cluster) -> anyhow::Result<()>;
 }

@@ -74,6 +74,17 @@ impl Subject for PoolIpam {
         spec["cidr"].as_str().map_or_else(|| texts(&spec["addresses"]), |cidr| vec![cidr.into()])
     }
 
+    fn owner(&self, object: &Value) -> String {
+        format!(
+            "namespace/{}",
+            object["metadata"]["namespace"].as_str().map_or(name(object), Into::into)
+        )
+    }
+
+    fn waiting_path(&self) -> Option<&'static str> {
+        Some("/api/v1/namespaces")
+    }
+
     async fn finished(&self, cluster: &Cluster) -> anyhow::Result<()> {
         let tenants =
             list(cluster, "/api/v1/namespaces?labelSelector=cadastre.dev/datacenter").await?;

@@ -1,6 +1,6 @@
 //! One process's line to the API server, which can be made to misbehave.
 
-use std::{collections::HashSet, net::SocketAddr, sync::Arc};
+use std::{collections::HashSet, net::SocketAddr, sync::Arc, time::Instant};
 
 use axum::body::Body;
 use futures::{FutureExt, StreamExt};
@@ -13,13 +13,13 @@ use serde_json::json;
 use tokio::{net::TcpListener, sync::watch};
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::rig::STORE_NAMESPACE;
-
 /// How often a request is left alone by mischief that could hit it, so that calls half succeed.
 const MERCY: f64 = 0.3;
 
+/// What a proxy does to requests.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub enum Mischief {
+    /// Passes them on.
     #[default]
     None,
     /// Answers 429, and passes nothing on.
@@ -30,10 +30,15 @@ pub enum Mischief {
     DropReplies,
     /// Lets nothing through. Requests land when this ends, even if their sender has given up.
     Hold,
-    /// Sends requests for Leases to another namespace, where nobody else stands for election.
+    /// Keeps watches open, with no event, when the API server ends them or goes away.
+    MuteWatches,
+    /// Answers every request but those for Leases with 429, and this many seconds in `Retry-After`.
+    Shed(u32),
+    /// Sends requests for Leases in `default` to another namespace, where nobody else stands for election.
     OwnLease,
 }
 
+/// A plain HTTP address for the API server.
 pub struct ApiProxy {
     address: SocketAddr,
     line: Arc<Line>,
@@ -47,22 +52,31 @@ struct Line {
     expiries: watch::Sender<()>,
     /// The paths whose next watch resumes from too far back.
     expired: Mutex<HashSet<String>>,
+    shed: Mutex<Vec<Instant>>,
 }
 
 impl ApiProxy {
+    /// Starts one that does no mischief yet.
     pub async fn start(upstream: kube::Client) -> Self {
-        let listener = TcpListener::bind(cadastre_tests::free_address()).await.expect("a port");
+        let listener = TcpListener::bind(crate::free_address()).await.expect("a port");
         let address = listener.local_addr().expect("an address");
-        let (mischief, cuts, expiries, expired) = Default::default();
-        let line = Arc::new(Line { upstream, mischief, cuts, expiries, expired });
+        let (mischief, cuts, expiries, expired, shed) = Default::default();
+        let line = Arc::new(Line { upstream, mischief, cuts, expiries, expired, shed });
         let server = tokio::spawn(line.clone().serve(listener));
         Self { address, line, _server: AbortOnDropHandle::new(server) }
     }
 
+    /// For [`Cluster::kubeconfig_for`](crate::Cluster::kubeconfig_for).
     pub fn url(&self) -> String {
         format!("http://{}", self.address)
     }
 
+    /// When each request came that [`Mischief::Shed`] refused.
+    pub fn shed(&self) -> Vec<Instant> {
+        self.line.shed.lock().clone()
+    }
+
+    /// Starts or ends a mischief.
     pub fn set(&self, mischief: Mischief) {
         self.line.mischief.send_replace(mischief);
     }
@@ -115,8 +129,16 @@ impl Line {
             head.uri = head.uri.to_string().replacen('?', "?resourceVersion=1&", 1).parse()?;
         }
         if *self.mischief.borrow() == Mischief::OwnLease {
-            let leases = format!("/{STORE_NAMESPACE}/leases");
-            head.uri = head.uri.to_string().replace(&leases, "/kube-public/leases").parse()?;
+            head.uri =
+                head.uri.to_string().replace("/default/leases", "/kube-public/leases").parse()?;
+        }
+        if let Mischief::Shed(seconds) = *self.mischief.borrow()
+            && !path.contains("/leases")
+        {
+            self.shed.lock().push(Instant::now());
+            let mut refused = refusal(StatusCode::TOO_MANY_REQUESTS, "TooManyRequests")?;
+            refused.headers_mut().insert(header::RETRY_AFTER, seconds.into());
+            return Ok(refused);
         }
         let request = Request::from_parts(head, body.collect().await?.to_bytes().into());
         let mischief =
@@ -151,10 +173,17 @@ impl Line {
             expiries.changed().await.ok();
             line.expired.lock().insert(path);
         };
+        let line = self.clone();
+        let silence = futures::stream::once(async move {
+            line.mischief.subscribe().wait_for(|it| *it != Mischief::MuteWatches).await.ok();
+        });
+        let events =
+            events.into_data_stream().take_while(|bytes| std::future::ready(bytes.is_ok()));
+        let events = events.chain(silence.filter_map(async |()| None));
         let unheld = move |bytes| {
             let line = self.clone();
             async move { line.unheld().map(|()| bytes).await }
         };
-        Body::from_stream(events.into_data_stream().then(unheld).take_until(expiry))
+        Body::from_stream(events.then(unheld).take_until(expiry))
     }
 }
