@@ -1,6 +1,6 @@
 //! The allocator, from a gRPC client that has none of our files.
 
-use cadastre_tests::{Allocator, Program};
+use cadastre_tests::{Allocator, Authority, Program, workspace};
 use serde_json::{Value, json};
 
 #[tokio::test]
@@ -38,5 +38,29 @@ async fn grpcurl_needs_no_files() {
     let refusal = ours("Lookup", json!({"block": "10.0.0.9/24"})).await.failure();
     for part in ["InvalidArgument", "write 10.0.0.0/24", r#""reason": "INVALID""#] {
         assert!(refusal.contains(part), "{refusal}");
+    }
+}
+
+/// The shell examples of the manual's page, with the allocator's address in place of the default.
+fn examples(allocator: &Allocator) -> Vec<String> {
+    let page = std::fs::read_to_string(workspace().join("docs/api.md")).unwrap();
+    let page = page.replace("127.0.0.1:7420", &allocator.address().to_string());
+    page.split("```sh\n").skip(1).map(|rest| rest.split("```").next().unwrap().into()).collect()
+}
+
+#[tokio::test]
+async fn the_manuals_examples_run_as_written() {
+    let authority = Authority::generate();
+    let tls = format!("--tls-dir={}", authority.server().display());
+    let folder = authority.client("vpn", "cadastre:managers");
+    for (example, flags) in [&[][..], &[&*tls]].into_iter().enumerate() {
+        let allocator = Allocator::start_with(flags).await;
+        let script = format!(
+            "cd \"$1\"; grpcurl() {{ \"$GRPCURL\" \"$@\"; }}; {}",
+            examples(&allocator)[example]
+        );
+        let bash = Program::new("bash").args(["-ec", &script, "-"]).arg(&folder);
+        let output = bash.env("GRPCURL", cadastre_tests::tool("grpcurl")).run().await.success();
+        assert!(output.contains("10.8.0.0/16"), "{output}");
     }
 }

@@ -4,7 +4,7 @@ use std::{convert::Infallible, time::Duration};
 
 use tokio::time::sleep;
 
-use super::{Beacon, Desk};
+use super::{Beacon, Desk, Heartbeat};
 use crate::store::{Kubernetes, StoreError};
 
 /// How soon a follower takes in the leader's heartbeat.
@@ -24,12 +24,18 @@ pub async fn keep_up(desk: &Desk, store: &mut Kubernetes) -> Result<Infallible, 
 
 /// Tells the copy the time, and what the leader says. Returns if the copy has to be loaded again.
 pub async fn keep_time(desk: &Desk, beacon: &Beacon) {
+    // A copy that lags a little under load may never have the revision of the latest heartbeat.
+    let mut awaited = None;
     loop {
         let mut books = desk.books.write().await;
         let stepped_back = desk.clock.tick().is_some_and(|step| step.to < step.from);
         if let Some(books) = books.as_mut() {
             books.ledger.advance(desk.clock.now());
-            beacon.read().iter().for_each(|heartbeat| books.hear(heartbeat));
+            let heard = [awaited.take(), beacon.read()];
+            heard.iter().flatten().for_each(|heartbeat| books.hear(heartbeat));
+            let is_ahead =
+                |it: &Heartbeat| it.run == books.ledger.run() && it.revision > books.revision;
+            awaited = heard.into_iter().flatten().find(is_ahead);
             if !desk.is_serving() {
                 // Its watchers would otherwise take silence for calm.
                 books.end_epoch();

@@ -46,7 +46,7 @@ pub enum Fault {
     /// An hour ahead for long enough to be believed, and then right again.
     LastingClockStep,
     CutOffFollower,
-    /// A part of the store goes, and then the leader. Only the followers' copies are whole.
+    /// The leader goes, and then a part of the store. Only the followers' copies are whole.
     LostPart,
     DamagedPart,
 }
