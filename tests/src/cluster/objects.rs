@@ -132,6 +132,9 @@ impl Cluster {
     pub async fn events(&self, name: &str) -> Vec<Event> {
         let mut events = self.list::<Event>().await;
         events.retain(|event| event.involved_object.name.as_deref() == Some(name));
+        // On a busy machine the API server sees a new Service before its IPAddress, and warns.
+        let repair_loop = Some("ipallocator-repair-controller");
+        events.retain(|event| event.reporting_component.as_deref() != repair_loop);
         events
     }
 

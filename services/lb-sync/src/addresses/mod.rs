@@ -142,14 +142,11 @@ impl Controller {
         self.waiting.lock().insert(key.clone());
         let namespace = self.seen.namespaces.get(&Key::cluster(&key.namespace));
         let labels = namespace.as_ref().and_then(|namespace| namespace.body.as_ref().ok());
-        // Until the Namespace is seen, nothing says which pools serve it.
-        let mut offers = self.offers();
-        offers.iter_mut().for_each(|offer| offer.ready &= labels.is_some());
         Situation {
             service: self.seen.services.get(key),
             claims: self.term.ledger().claims_of(&self.services.owner(key)),
-            offers,
-            namespace_labels: labels.map(|it| it.metadata.labels.clone()).unwrap_or_default(),
+            offers: self.offers(),
+            namespace_labels: labels.map(|it| it.metadata.labels.clone()),
             exposed: self.backlog.settled(key).map(|standing| standing.exposed),
             mode: self.term.mode(),
         }

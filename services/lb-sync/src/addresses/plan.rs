@@ -31,7 +31,8 @@ pub struct Situation {
     pub claims: Vec<Arc<Claim>>,
     /// The pools that hand out addresses, in the order in which to try them.
     pub offers: Vec<Offer>,
-    pub namespace_labels: Labels,
+    /// `None` until the Namespace is seen, when any pool may turn out to serve it.
+    pub namespace_labels: Option<Labels>,
     /// The addresses that have VIPs or are about to, unless that is unknown.
     pub exposed: Option<BTreeSet<IpAddr>>,
     pub mode: Mode,
@@ -228,7 +229,7 @@ fn assignment(service: &Service, situation: &Situation) -> Option<Assignment> {
     let named_pool = service.metadata.annotations.pool.trim();
     let offers = situation.offers.iter().filter(|offer| {
         (named_pool.is_empty() || offer.name == named_pool)
-            && offer.serves(&situation.namespace_labels, &service.metadata.labels)
+            && offer.serves(situation.namespace_labels.as_ref(), &service.metadata.labels)
     });
     let offers: Vec<&Offer> = offers.collect();
     let on_offer = |family| offers.iter().any(|offer| offer.families.contains(&family));
@@ -256,7 +257,8 @@ fn assignment(service: &Service, situation: &Situation) -> Option<Assignment> {
             return unmet(keep, reason::NO_POOL, note);
         }
         // A grant is for good, so it waits for a preferred pool that is only new.
-        if offers.iter().find(|it| it.families.contains(&family)).is_some_and(|it| !it.ready) {
+        let preferred = offers.iter().find(|it| it.families.contains(&family));
+        if situation.namespace_labels.is_none() || preferred.is_some_and(|it| !it.ready) {
             return None;
         }
         wants.push(want);

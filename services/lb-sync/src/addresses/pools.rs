@@ -25,8 +25,8 @@ pub struct Offer {
 }
 
 impl Offer {
-    pub fn serves(&self, namespace: &Labels, service: &Labels) -> bool {
-        self.namespaces.matches(namespace) && self.services.matches(service)
+    pub fn serves(&self, namespace: Option<&Labels>, service: &Labels) -> bool {
+        namespace.is_none_or(|it| self.namespaces.matches(it)) && self.services.matches(service)
     }
 }
 

@@ -50,6 +50,7 @@ fn situation(service: &Value, ledger: &Ledger, families: &[Family]) -> Situation
         claims: ledger.claims().map(Arc::clone).collect(),
         offers: vec![offer],
         exposed: Some([].into()),
+        namespace_labels: Some(Default::default()),
         ..Situation::default()
     }
 }
@@ -77,6 +78,16 @@ fn a_preferred_pool_that_is_only_new_is_waited_for() {
     });
     assert_eq!(steps(&situation), "Keep [] + an IPv4 address");
     situation.offers.reverse();
+    assert_eq!(steps(&situation), "Wait");
+}
+
+#[test]
+fn no_pool_is_missed_or_chosen_before_the_namespace_is_seen() {
+    let mut situation = situation(&service(&[], &[]), &ledger_with(&[]), &[Family::V4]);
+    situation.offers[0].namespaces =
+        serde_json::from_value(json!({"matchLabels": {"public": "yes"}})).unwrap();
+    assert_eq!(steps(&situation), "Keep [] NoMatchingPool");
+    situation.namespace_labels = None;
     assert_eq!(steps(&situation), "Wait");
 }
 
