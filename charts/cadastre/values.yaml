@@ -84,9 +84,9 @@ allocator:
   # With enabled: false, the URLs of an allocator that runs elsewhere.
   externalURLs: []
   # How far back `whois --at` can answer, in h, m and s.
-  historyRetention: 168h
+  # historyRetention: 168h
   # Past this many entries of history, the manager that has the most loses its oldest.
-  historyMaxEntries: 100000
+  # historyMaxEntries: 100000
 
 # A CronJob that exports the ledger to a volume. It finds the allocator by the cluster's DNS.
 # It takes the keys of `defaults` too, but for replicas, maxUnavailable and podDisruptionBudget.

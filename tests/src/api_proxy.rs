@@ -32,6 +32,8 @@ pub enum Mischief {
     Hold,
     /// Keeps watches open, with no event, when the API server ends them or goes away.
     MuteWatches,
+    /// Drops what watches bring, and lets them end on time, as a frozen watch cache does.
+    DeafWatches,
     /// Answers every request but those for Leases with 429, and this many seconds in `Retry-After`.
     Shed(u32),
     /// Sends requests for Leases in `default` to another namespace, where nobody else stands for election.
@@ -179,6 +181,9 @@ impl Line {
         });
         let events =
             events.into_data_stream().take_while(|bytes| std::future::ready(bytes.is_ok()));
+        let line = self.clone();
+        let is_heard = move || *line.mischief.borrow() != Mischief::DeafWatches;
+        let events = events.filter(move |_| std::future::ready(is_heard()));
         let events = events.chain(silence.filter_map(async |()| None));
         let unheld = move |bytes| {
             let line = self.clone();

@@ -16,7 +16,7 @@
   (printf "--listen=%s:%d" (include "cadastre.listen" .) $port)
   "--advertise-address=$(POD_IP)"
   "--reserved=/etc/cadastre/reserved/reserved.yaml" }}
-{{- /* Values that are reused from an older release lack these. */}}
+{{- /* Unset by default, since a flag would override a variable in extraEnv. */}}
 {{- with .Values.allocator.historyRetention }}{{ $args = append $args (print "--history-retention=" .) }}{{ end }}
 {{- with .Values.allocator.historyMaxEntries }}{{ $args = append $args (printf "--history-max-entries=%d" (int .)) }}{{ end }}
 {{- if eq .Values.tls.mode "disabled" }}{{ $args = append $args "--insecure" }}{{ end }}

@@ -2,13 +2,14 @@
 
 use std::{
     fs::{self, File},
-    io::{ErrorKind, Write},
+    io::{BufReader, ErrorKind, Write},
     num::NonZeroUsize,
     path::{Path, PathBuf},
 };
 
 use anyhow::{Context, bail, ensure};
 use cadastre_client::Export;
+use cadastre_ledger::{Cause, Record, Time};
 
 use crate::{
     Globals,
@@ -80,6 +81,9 @@ impl Args {
                     "a later revision ({revision}, not {new_revision}), so the ledger may have been rolled back"
                 )
             }
+            Some(_) if last_change(path).is_some_and(|it| has_lost(export, it)) => {
+                "changes that the ledger has lost, so it was rolled back".into()
+            }
             _ => return Ok(()),
         };
         bail!(
@@ -130,6 +134,27 @@ fn time_in(name: &str) -> Option<jiff::Timestamp> {
     let time =
         jiff::civil::DateTime::strptime(TIME, name.strip_prefix(PREFIX)?.strip_suffix(SUFFIX)?);
     jiff::tz::Offset::UTC.to_timestamp(time.ok()?).ok()
+}
+
+/// The time of the latest change in the export at `path`, if that is whole.
+fn last_change(path: &Path) -> Option<Time> {
+    let file = encoding_rs_io::DecodeReaderBytes::new(File::open(path).ok()?);
+    let changed = |record: &Record| match record {
+        Record::Pool(pool) => Some(pool.since),
+        Record::Claim(claim) => claim.holdings.iter().map(|it| it.since).max(),
+        Record::Past(past) | Record::Rest(past) => Some(past.until),
+        _ => None,
+    };
+    archive::read(BufReader::new(file)).ok()?.records.iter().filter_map(changed).max()
+}
+
+/// Whether the ledger knows nothing of that time. Its revision may have caught up since.
+fn has_lost(export: &Export, time: Time) -> bool {
+    export.records.iter().any(|record| {
+        matches!(record, Record::Gap(gap)
+            if gap.manager.is_empty() && matches!(gap.cause, Cause::Restored | Cause::AllocatorDown)
+                && gap.from < time && gap.until.is_some_and(|until| time < until))
+    })
 }
 
 /// `None` if there is no export at `path`.

@@ -66,7 +66,8 @@ pub async fn run(
 ) -> anyhow::Result<()> {
     let _gauges = TermGauges::start();
     let (pace, period) = (provider.pace(), settings.period);
-    let nodes = Resource::of::<k8s_openapi::api::core::v1::Node>(&term);
+    let nodes = Resource::of::<k8s_openapi::api::core::v1::Node>(&term)
+        .on_every_node(settings.policy.local.is_some());
     let (store, departures) = (Store::default(), Departures::default());
     let reporter = Reporter::start(&term, store.clone(), settings.conditions, pace.settle);
     let listeners = (wake.clone(), departures.clone(), reporter.clone());

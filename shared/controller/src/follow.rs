@@ -15,7 +15,12 @@ use kube::{api::WatchParams, core::Request};
 use prometheus::IntCounterVec;
 use tokio::time::{sleep, timeout_at};
 
-use crate::{ApiError, Change, Lean, Resource, Store, encoding::Event, view::Witness};
+use crate::{
+    ApiError, Change, Lean, Resource, Store,
+    encoding::Event,
+    recheck::{Recheck, Touched},
+    view::Witness,
+};
 
 /// How long each watch lasts. Its clean end shows that the connection was alive.
 const WATCH_TIME: Duration = Duration::from_secs(20);
@@ -36,6 +41,8 @@ enum Break {
     Failed(ApiError),
     /// Nothing has come since that instant, though it should have.
     Silent(Instant),
+    /// A list has shown a change that the watch did not bring, which may be as old as that instant.
+    Missed(Instant),
     WentBack,
 }
 
@@ -55,7 +62,7 @@ struct Follower<T, F> {
     store: Store<T>,
     on_change: F,
     witness: Witness,
-    refreshes: tokio::sync::watch::Receiver<()>,
+    touched: Touched,
     /// The version that the store has reached, unless it has to be listed.
     version: Option<String>,
     /// When something last came from the API server.
@@ -69,31 +76,39 @@ impl<T: Lean> Resource<T> {
     /// store. It does not hear of an object whose resourceVersion alone is new.
     pub fn watch(&self, store: &Store<T>, on_change: impl Fn(Change<T>) + Send + Sync + 'static) {
         let witness = self.term.view().add();
+        let recheck = Recheck {
+            resource: self.clone(),
+            store: store.clone(),
+            touched: Touched::default(),
+            sweeps: witness.refreshes(),
+            agreed: Instant::now(),
+        };
         let follower = Follower {
             resource: self.clone(),
             store: store.clone(),
             on_change,
-            refreshes: witness.refreshes(),
+            touched: recheck.touched.clone(),
             witness,
             version: None,
             heard: Instant::now(),
         };
-        self.term.spawn("a watch", follower.run());
+        self.term.spawn("a watch", follower.run(recheck));
     }
 }
 
 impl<T: Lean, F: Fn(Change<T>)> Follower<T, F> {
-    async fn run(mut self) -> anyhow::Result<()> {
+    async fn run(mut self, mut recheck: Recheck<T>) -> anyhow::Result<()> {
         let (mut backoff, api) = (Backoff::default(), self.resource.api.clone());
         loop {
             let started = Instant::now();
-            let outcome = self.check_and_watch().await;
+            let outcome = self.follow(&mut recheck).await;
             self.witness.set_connected(false);
             let Err(broken) = outcome else { continue };
             let problem = match &broken {
                 Break::Ended => None,
                 Break::Failed(error) => Some(error.to_string()),
                 Break::Silent(_) => Some("the connection has gone silent".into()),
+                Break::Missed(_) => Some("the watch has missed a change".into()),
                 Break::WentBack => {
                     Some("their resourceVersion went back, as after a restore of etcd".into())
                 }
@@ -107,8 +122,11 @@ impl<T: Lean, F: Fn(Change<T>)> Follower<T, F> {
                 Break::Failed(error) if error.code() == Some(429) => {
                     sleep(error.retry_after()).await
                 }
-                Break::Silent(since) => self.start_again(Some(*since)),
-                Break::WentBack => self.start_again(Some(self.heard)),
+                Break::Silent(since) | Break::Missed(since) => self.start_again(Some(*since)),
+                // A connection may have been dead for a while before it fails.
+                Break::WentBack | Break::Failed(ApiError::NoAnswer(_)) => {
+                    self.start_again(Some(self.heard));
+                }
                 _ => self.start_again(None),
             }
             if started.elapsed() > WATCH_TIME / 2 {
@@ -123,50 +141,55 @@ impl<T: Lean, F: Fn(Change<T>)> Follower<T, F> {
         self.witness.broke(missed_since);
     }
 
-    async fn check_and_watch(&mut self) -> Result<(), Break> {
-        let is_due = self.refreshes.has_changed().unwrap_or(false);
-        match self.version.clone().filter(|_| !is_due) {
-            Some(reached) if went_back(&reached, &self.resource.version().await?) => {
-                return Err(Break::WentBack);
-            }
-            Some(_) => {}
-            None => self.list().await?,
-        }
-        self.witness.checked();
-        self.heard = Instant::now();
-        match self.version.clone() {
-            Some(version) => self.watch(&version).await,
+    /// Follows until something breaks, or for a while if the kind is not served.
+    async fn follow(&mut self, recheck: &mut Recheck<T>) -> Result<(), Break> {
+        match self.version {
+            Some(_) => self.check().await?,
             None => {
-                self.witness.set_connected(true);
-                sleep(ABSENT_KIND_POLL).await;
-                Ok(())
+                recheck.agreed = Instant::now();
+                self.list().await?;
             }
+        }
+        let watches = async {
+            loop {
+                self.witness.checked();
+                self.heard = Instant::now();
+                let Some(version) = self.version.clone() else {
+                    sleep(ABSENT_KIND_POLL).await;
+                    return Ok(());
+                };
+                self.watch(&version).await?;
+                self.witness.set_connected(false);
+                self.check().await?;
+            }
+        };
+        tokio::select! {
+            outcome = watches => outcome,
+            since = recheck.until_missed() => Err(Break::Missed(since)),
+        }
+    }
+
+    async fn check(&mut self) -> Result<(), Break> {
+        let listed = self.resource.version().await?;
+        match self.version.as_ref().is_some_and(|reached| went_back(reached, &listed)) {
+            true => Err(Break::WentBack),
+            false => Ok(()),
         }
     }
 
     async fn list(&mut self) -> Result<(), Break> {
-        let mut asked = self.refreshes.clone();
-        asked.mark_unchanged();
-        // A list that is routine holds back no change for longer than it takes.
+        // Either the view is not intact, or the kind was not served: nothing is being held back.
         self.witness.set_connected(true);
         let (objects, listed) = self.resource.snapshot().await?.unzip();
-        if self
-            .version
-            .as_ref()
-            .zip(listed.as_ref())
-            .is_some_and(|(it, listed)| went_back(it, listed))
-        {
-            return Err(Break::WentBack);
-        }
         // A kind that is removed deletes its objects first, so a 404 proves nothing about any.
         if objects.is_some() || self.store.keys().is_empty() {
             self.store.replace(objects.unwrap_or_default(), &self.on_change);
         }
-        (self.version, self.refreshes) = (listed, asked);
+        self.version = listed;
         Ok(())
     }
 
-    /// Watches for [`WATCH_TIME`], or until a new list is asked for.
+    /// Watches for [`WATCH_TIME`].
     async fn watch(&mut self, version: &str) -> Result<(), Break> {
         let Resource { selection, metadata_only, encoding, term, .. } = &self.resource;
         let params = WatchParams {
@@ -180,12 +203,9 @@ impl<T: Lean, F: Fn(Change<T>)> Follower<T, F> {
         let asked = Instant::now();
         let mut events = encoding.events(term.kube(), watch).await?;
         self.witness.set_connected(true);
-        let (overdue, mut refreshes) = (Instant::now() + WATCH_TIME + LATE, self.refreshes.clone());
+        let overdue = Instant::now() + WATCH_TIME + LATE;
         loop {
-            let event = tokio::select! {
-                event = timeout_at(overdue.into(), events.next()) => event,
-                _ = refreshes.changed() => return Ok(()),
-            };
+            let event = timeout_at(overdue.into(), events.next()).await;
             let (object, exists) =
                 match event.map_err(|_| Break::Silent(self.heard))?.transpose()? {
                     None if asked.elapsed() + EARLY < WATCH_TIME => return Err(Break::Ended),
@@ -199,7 +219,9 @@ impl<T: Lean, F: Fn(Change<T>)> Follower<T, F> {
                 };
             (self.version, self.heard) =
                 (Some(object.meta.resource_version.clone()), Instant::now());
-            self.store.set(object.meta.key(), exists.then_some(object), &self.on_change);
+            let key = object.meta.key();
+            self.touched.add(&key);
+            self.store.set(key, exists.then_some(object), &self.on_change);
         }
     }
 }

@@ -17,6 +17,7 @@ mod follow;
 mod index;
 mod object;
 mod queue;
+mod recheck;
 mod resource;
 mod session;
 mod term;

@@ -102,6 +102,7 @@ pub struct Resource<T> {
     pub(crate) selection: ListParams,
     pub(crate) optional: bool,
     pub(crate) metadata_only: bool,
+    pub(crate) on_every_node: bool,
     pub(crate) encoding: Encoding<T>,
 }
 
@@ -130,6 +131,7 @@ impl<T: Lean> Resource<T> {
             selection: ListParams::default(),
             optional: false,
             metadata_only: false,
+            on_every_node: false,
             encoding: Encoding::Json,
         }
     }
@@ -152,6 +154,12 @@ impl<T: Lean> Resource<T> {
     /// Has lists and watches send only each object's metadata.
     pub fn metadata_only(self) -> Self {
         Self { metadata_only: true, ..self }
+    }
+
+    /// Says whether there are as many copies of this controller as objects, as for Nodes under a
+    /// DaemonSet. In a large cluster each then skips most sweeps' lists.
+    pub fn on_every_node(self, on_every_node: bool) -> Self {
+        Self { on_every_node, ..self }
     }
 
     /// Lists and watches a built-in kind as protobuf, which is worth it where objects are many and

@@ -312,7 +312,7 @@ impl Term {
         });
     }
 
-    /// Has every watch list again, and calls `sweep`, about once every `--sweep-period`. That should
+    /// Compares every store with a new list, and calls `sweep`, about once every `--sweep-period`. That should
     /// list claims first and owners second and put the differences on the queue, releasing nothing itself.
     pub fn sweep<F>(&self, sweep: impl Fn() -> F + Send + 'static)
     where

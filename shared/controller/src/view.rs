@@ -18,7 +18,7 @@ pub(crate) struct View {
     intact: watch::Sender<bool>,
     /// Since when a watch that has broken may have missed changes, until the allocator is told.
     missed_since: Mutex<Option<Instant>>,
-    /// Asks every watch to list again.
+    /// Asks for every store to be compared with a new list.
     refresh: watch::Sender<()>,
 }
 

@@ -10,6 +10,8 @@ use crate::{
 /// How nearly a step back must match a step forward to be its undoing, and the longest break that
 /// counts towards a rest, in milliseconds.
 const MATCH: i64 = 30_000;
+/// How soon after start-up a step back into the break before it is taken for a correction.
+const SETTLING: Duration = Duration::from_secs(15 * 60);
 
 impl Ledger {
     /// Tells apart this ledger's runs: it changes with each [`Ledger::resume`].
@@ -34,8 +36,10 @@ impl Ledger {
 
     /// The records that format 1 has. It knows no gaps, so its history begins after the last.
     pub fn records_of_format_1(&self) -> impl Iterator<Item = Record> {
-        let known_since =
-            self.gaps().filter_map(|gap| gap.until).fold(self.known_since(), Time::max);
+        let known_since = self
+            .gaps()
+            .map(|gap| gap.until.unwrap_or(self.now))
+            .fold(self.known_since(), Time::max);
         self.records().filter_map(move |record| match record {
             Record::Origin(origin) => Some(Record::Origin(Origin { known_since, ..origin })),
             Record::Rest(past) => Some(Record::Past(past)),
@@ -128,12 +132,18 @@ impl Ledger {
     /// The jump forward that going back `to` a time takes back, if there is one.
     fn jump_undone(&self, to: Time) -> Option<Arc<Gap>> {
         let back = self.now.0 - to.0;
+        let last = self.coverage.of("").next_back().map(|gap| gap.sequence);
         let undone = |gap: &&Arc<Gap>| {
             let until = gap.until.unwrap_or(self.now);
-            let as_far =
-                gap.cause == Cause::ClockStep && (until.0 - gap.from.0 - back).abs() < MATCH;
-            let landed_in = gap.cause != Cause::ClockBehind && to < until;
-            gap.from <= to && back > MATCH && (landed_in || as_far)
+            let (as_far, landed_in) = ((until.0 - gap.from.0 - back).abs() < MATCH, to < until);
+            let fits = match gap.cause {
+                Cause::ClockBehind => false,
+                Cause::ClockStep => as_far || landed_in,
+                // The clock may have been wrong from the start of this run.
+                _ if last != Some(gap.sequence) => false,
+                _ => as_far || landed_in && self.now < until + SETTLING,
+            };
+            gap.from <= to && back > MATCH && fits
         };
         self.coverage.of("").rev().find(undone).cloned()
     }

@@ -13,7 +13,7 @@ use http::{
     HeaderValue, Request, Response,
     header::{RETRY_AFTER, USER_AGENT},
 };
-use http_body_util::{BodyExt, Full};
+use http_body_util::BodyExt;
 use kube::{
     Client, Config,
     client::{Body, ClientBuilder, DynBody},
@@ -105,6 +105,14 @@ impl Hold {
     }
 }
 
+/// The answer to a call that would have to wait too long for a [`Hold`].
+const STILL_HELD: &str = r#"{"kind": "Status", "apiVersion": "v1", "status": "Failure", "code": 429,
+    "reason": "TooManyRequests", "message": "not sent: the API server has asked for a pause"}"#;
+
+fn full(bytes: impl Into<Body>) -> Box<DynBody> {
+    Box::new(bytes.into().map_err(BoxError::from))
+}
+
 struct Bounded<S> {
     inner: S,
     host: String,
@@ -137,7 +145,10 @@ where
         // Nothing is sent until this is awaited.
         let response = self.inner.call(request);
         let complete = async move {
-            hold.wait().await;
+            // A call that was never sent must not look like one whose answer was lost.
+            if tokio::time::timeout(DEADLINE / 2, hold.wait()).await.is_err() {
+                return Ok(Response::builder().status(429).body(full(Vec::from(STILL_HELD)))?);
+            }
             let response = response.await?;
             hold.obey(&response);
             if is_watch && response.status().is_success() {
@@ -145,8 +156,7 @@ where
             }
             // Read here, so that the deadline also covers a body that stalls.
             let (head, body) = response.into_parts();
-            let body = Full::new(body.collect().await?.to_bytes()).map_err(BoxError::from);
-            Ok(Response::from_parts(head, Box::new(body) as Box<DynBody>))
+            Ok(Response::from_parts(head, full(body.collect().await?.to_bytes())))
         };
         Box::pin(async move {
             let outcome: Result<Self::Response, BoxError> =

@@ -128,12 +128,7 @@ async fn values_from_before_there_were_backups_still_render_and_can_turn_them_on
     );
     let file = chart.join("values.yaml");
     let mut values: Value = serde_saphyr::from_str(&fs::read_to_string(&file).unwrap()).unwrap();
-    for (parent, key) in [
-        ("", "backup"),
-        ("/allocator", "historyRetention"),
-        ("/allocator", "historyMaxEntries"),
-        ("/monitoring/prometheusRule", "maxExportAge"),
-    ] {
+    for (parent, key) in [("", "backup"), ("/monitoring/prometheusRule", "maxExportAge")] {
         values.pointer_mut(parent).unwrap().as_object_mut().unwrap().remove(key).unwrap();
     }
     fs::write(file, values.to_string()).unwrap();
@@ -141,10 +136,8 @@ async fn values_from_before_there_were_backups_still_render_and_can_turn_them_on
     for settings in [&[RULES][..], &[RULES, ON], &[ON, "backup.storage.size=1Gi"]] {
         let reused = Rendered::of(helm_of(&chart, "template", settings)).await;
         let fresh = Rendered::of(helm("template", settings)).await;
-        assert_eq!(reused.0.len(), fresh.0.len());
-        // The allocator lacks only history's flags, and so has its own defaults.
-        let different = reused.0.iter().filter(|it| !fresh.0.contains(it));
-        assert!(different.eq([reused.get("Deployment", "cadastre-allocator")]), "{settings:?}");
+        assert!(reused.0 == fresh.0, "{settings:?}");
+        // A flag would override a retention that was set in `extraEnv`.
         assert!(!reused.args("allocator").concat().contains("history"));
     }
 }

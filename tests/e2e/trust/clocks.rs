@@ -69,6 +69,8 @@ async fn a_clock_that_stays_wrong_for_a_while_costs_only_that_while() {
         wait_for_steps(&allocator, steps).await;
         run(&allocator, "allocate during --pool own --ipv4 /24").await;
         let during = moment().await;
+        let meanwhile = said(&allocator, "10.9.0.1", then).await;
+        assert!(meanwhile == "held left" || meanwhile.starts_with("unknown"), "{meanwhile}");
         clock.set(0);
         wait_for_steps(&allocator, steps + 1.0).await;
         assert_sound(&allocator, then, "after").await;

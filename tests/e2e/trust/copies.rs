@@ -123,6 +123,29 @@ async fn a_copy_that_may_lack_a_commit_is_not_written_back_but_can_be_exported()
 }
 
 #[tokio::test]
+async fn a_small_ledger_outlives_its_head_but_not_in_a_deposed_leaders_copy() {
+    let cluster = Cluster::start().await;
+    let (deposed, successor) = pair(&cluster, &cluster.kubeconfig()).await;
+    run(&deposed, "allocate first --pool own --ipv4 /24").await;
+    maps(&cluster).delete(HEAD, &Default::default()).await.unwrap();
+    deposed.wait_for_metric("cadastre_store_repairs_total", &[], 1.0).await;
+    wait_until_said(&deposed, "10.9.0.1", "held first").await;
+    wait_until_said(&successor, "10.9.0.1", "held first").await;
+
+    deposed.pause();
+    successor.wait_for_metric("cadastre_allocator_leader", &[], 1.0).await;
+    run(&successor, "allocate second --pool own --ipv4 /24").await;
+    successor.kill();
+    maps(&cluster).delete(HEAD, &Default::default()).await.unwrap();
+    let leads = || deposed.log().matches("took the Lease").count();
+    let before = leads();
+    deposed.resume();
+    eventually_eq("it to give up the Lease and try again", true, async || leads() > before + 1)
+        .await;
+    assert_eq!(maps(&cluster).get_opt(HEAD).await.unwrap(), None);
+}
+
+#[tokio::test]
 async fn an_export_never_takes_the_place_of_a_better_one() {
     let (allocator, dir) = (Allocator::start().await, scratch_dir());
     let [file, older, folder] =
@@ -159,6 +182,10 @@ async fn an_export_never_takes_the_place_of_a_better_one() {
     assert!(last > 0.0 && exported().await == last);
     run(&allocator, &format!("import {} --replace", older.display())).await;
     refused_as("a later revision").await;
+    for n in 0..8 {
+        run(&allocator, &format!("reserve later-{n} 172.17.{n}.0/24")).await;
+    }
+    refused_as("changes that the ledger has lost").await;
     assert_eq!(backups.len(), 3);
     assert_eq!(exported().await, last);
 

@@ -99,6 +99,27 @@ async fn a_watch_that_stays_open_across_a_restore_is_found_out() {
 }
 
 #[tokio::test]
+async fn what_only_a_sweep_finds_is_a_gap_and_a_sweep_that_finds_nothing_is_none() {
+    let (cluster, allocator) = tokio::join!(Cluster::start(), Allocator::start());
+    let program = Program::binary("node-ipam").args([PODS, ALONE, "--sweep-period=1s"]);
+    let (ipam, proxy) = behind_proxy(&cluster, program.flag("--allocator", allocator.url())).await;
+    for n in 0..30 {
+        join(&cluster, &format!("n{n}")).await;
+    }
+    let sweeps = async || ipam.metric("cadastre_sweeps_total", &[]).await;
+    let enough = sweeps().await + 7.0;
+    eventually_eq("more sweeps", true, async || sweeps().await >= enough).await;
+    assert!(!ipam.log().contains("missed a change"));
+
+    proxy.set(Mischief::DeafWatches);
+    cluster.create(&node_with_addresses("unseen", &["10.244.200.0/24"], &[])).await;
+    let meanwhile = moment().await;
+    ipam.wait_for_log("missed a change").await;
+    wait_until_said(&allocator, "10.244.200.1", "held unseen").await;
+    assert_eq!(said(&allocator, "10.244.200.1", meanwhile).await, "unknown managerAway");
+}
+
+#[tokio::test]
 async fn a_controller_that_cannot_check_its_view_is_not_ready_and_not_believed() {
     let (cluster, allocator) = tokio::join!(Cluster::start(), Allocator::start());
     let program =

@@ -62,16 +62,21 @@ pub async fn lookup(
     ask: v1::LookupRequest,
 ) -> Result<v1::LookupResponse, Refusal> {
     let block: Block = ask.block.parse().map_err(cadastre_ledger::Error::from)?;
-    let (at, now) = (ask.at.map(|at| time_from(Some(at))), desk.clock.now());
-    // A time that only the wall clock has reached is one that a step has skipped, if the step lasts.
-    let skipped = at.filter(|at| *at > now && *at <= Time::now() - Duration::from_secs(1));
-    let (at, reader) = (at.filter(|at| *at <= now).or(skipped), desk.clone());
+    let (at, reader) = (ask.at.map(|at| time_from(Some(at))), desk.clone());
     let (answer, header) = desk
         .read(ask.consistent, move |books| {
             let mut gaps = reader.unstored_gaps(books);
             // A consistent read is answered only once the store has confirmed it.
             gaps.retain(|gap| !ask.consistent || gap.cause != Cause::StaleReplica);
-            gaps.extend(skipped.map(|_| Gap::open("", Cause::ClockStep, now)));
+            let (clock, reached) = (reader.clock.now(), books.ledger.now());
+            let (now, slack) = (clock.max(reached), Duration::from_secs(1));
+            // A time that the ledger has not reached is the present, unless its clock is in doubt.
+            let doubt = at.filter(|at| *at > now).and_then(|at| match reached > clock + slack {
+                true => Some(Cause::ClockBehind),
+                false => (at <= Time::now() - slack).then_some(Cause::ClockStep),
+            });
+            gaps.extend(doubt.map(|cause| Gap::open("", cause, now)));
+            let at = at.filter(|at| *at <= now || doubt.is_some());
             let question = Question { block, space: &ask.space, at, limit: limits::LOOKUP };
             Ok(books.ledger.answer(question, &gaps))
         })

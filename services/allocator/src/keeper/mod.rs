@@ -89,6 +89,7 @@ impl Keeper {
                 () = leadership.lost() => Ending::Deposed,
             };
             desk.step_down().await;
+            store.step_down();
             pause = Duration::ZERO;
             match ending {
                 Ending::Deposed => {}
@@ -239,9 +240,14 @@ async fn take_over(desk: &Desk, store: &mut impl Store, beacon: &Beacon) -> Resu
             let Some(position) = desk.position().await else { return Err(damage) };
             let Some(missed) = store.missed_since(position).await? else { return Err(damage) };
             desk.books.write().await.as_mut().ok_or(StoreError::Moved)?.apply(missed);
-            error!(%damage, "writing the ledger again from memory");
             let slot = desk.books.read().await;
             let copy = slot.as_ref().ok_or(StoreError::Moved)?;
+            // Another leader may have mended it meanwhile, and gone on.
+            if beacon.read().is_some_and(|it| it.is_of(&copy.ledger) && it.revision > copy.revision)
+            {
+                return Err(damage);
+            }
+            error!(%damage, "writing the ledger again from memory");
             store.replace(copy.revision, &copy.ledger).await?;
             metrics::STORE_REPAIRS.inc();
             drop(slot);

@@ -15,6 +15,10 @@ use crate::{Error, Reason, Writer, connection::rpc};
 const PERIOD: Duration = Duration::from_secs(1);
 /// While addresses are reported as unrecorded, their release is passed on this soon.
 const EAGER_PERIOD: Duration = Duration::from_millis(100);
+/// What is unrecorded for longer is likely to last, and comparing is not cheap.
+const EAGER_TIME: Duration = Duration::from_secs(3);
+/// How long after a list has failed the next is tried.
+const LIST_RETRY: Duration = Duration::from_secs(5);
 
 pub(super) struct Confirmer<'a> {
     shared: &'a Shared,
@@ -24,13 +28,23 @@ pub(super) struct Confirmer<'a> {
     /// The counts of changes to the cache and the claims that `audit` has seen.
     compared: Option<(u64, u64)>,
     sent: (Instant, Areas),
+    eager_until: Instant,
     needs_list: bool,
 }
 
 impl<'a> Confirmer<'a> {
     pub fn new(shared: &'a Shared, cache: &'a dyn Cache, writer: Writer) -> Self {
         let (audit, sent) = (Audit::default(), (Instant::now(), Areas::default()));
-        Self { shared, cache, writer, audit, compared: None, sent, needs_list: true }
+        Self {
+            shared,
+            cache,
+            writer,
+            audit,
+            compared: None,
+            eager_until: sent.0,
+            sent,
+            needs_list: true,
+        }
     }
 
     pub fn claims(&self) -> Vec<Arc<Claim>> {
@@ -52,7 +66,13 @@ impl<'a> Confirmer<'a> {
 
     fn confirmation(&self) -> Confirmation {
         let unrecorded = self.audit.unrecorded(std::time::Instant::now());
-        Confirmation { behind: self.cache.behind(), unrecorded, ..Confirmation::default() }
+        let behind = self.cache.behind();
+        let began =
+            std::time::Instant::now().checked_sub(behind).filter(|_| behind > CONFIRM_WITHIN);
+        let missed_since = &mut self.shared.inner.lock().missed_since;
+        *missed_since = missed_since.iter().copied().chain(began).min();
+        let behind = missed_since.map_or(behind, |since| since.elapsed());
+        Confirmation { behind, unrecorded, ..Confirmation::default() }
     }
 
     async fn send(&mut self, confirmation: Confirmation) -> Result<(), Error> {
@@ -62,10 +82,15 @@ impl<'a> Confirmer<'a> {
             // An older allocator keeps no gaps.
             Err(error) if error.reason() == Some(Reason::Unspecified) => {
                 (self.needs_list, self.sent) = (false, (began, Areas::default()));
+                self.shared.inner.lock().missed_since = None;
                 return Ok(());
             }
             reply => reply?.needs_list,
         };
+        self.shared.inner.lock().missed_since = None;
+        if self.sent.1 != confirmation.unrecorded {
+            self.eager_until = began + EAGER_TIME;
+        }
         self.sent = (began, confirmation.unrecorded);
         if confirmation.listed && !self.needs_list && began.elapsed() > CONFIRM_WITHIN {
             // It may have been that long on its way, and have ended the absence too late.
@@ -78,10 +103,11 @@ impl<'a> Confirmer<'a> {
 
     pub async fn run<F>(mut self, list: impl Fn() -> F) -> Result<Infallible, Error>
     where
-        F: Future<Output = Option<Vec<Adoption>>>,
+        F: Future<Output = Result<Vec<Adoption>, Error>>,
     {
         loop {
-            sleep(if self.sent.1.is_empty() { PERIOD } else { EAGER_PERIOD }).await;
+            let is_eager = !self.sent.1.is_empty() && Instant::now() < self.eager_until;
+            sleep(if is_eager { EAGER_PERIOD } else { PERIOD }).await;
             let changes = Some((self.cache.changes(), self.shared.inner.lock().mirror.changes));
             if std::mem::replace(&mut self.compared, changes) != changes {
                 self.audit.compare(&self.claims(), &self.cache.uses(), std::time::Instant::now());
@@ -95,8 +121,12 @@ impl<'a> Confirmer<'a> {
             self.send(confirmation).await?;
             if self.needs_list && !is_behind {
                 let before = self.claims();
-                if let Some(list) = list().await {
-                    self.catch_up(&before, list).await?;
+                match list().await {
+                    Ok(list) => self.catch_up(&before, list).await?,
+                    Err(problem) => {
+                        tracing::warn!(%problem, "the record has a gap until a list succeeds");
+                        sleep(LIST_RETRY).await;
+                    }
                 }
             }
         }

@@ -76,6 +76,8 @@ struct Inner {
     phase: Phase,
     queue: Queue,
     mirror: Mirror,
+    /// Since when changes may have been missed, until an allocator has heard of it.
+    missed_since: Option<std::time::Instant>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]

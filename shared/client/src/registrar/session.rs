@@ -158,7 +158,7 @@ impl Shared {
             info!(manager = %self.identity.manager, "opened a session with the allocator");
             let confirm = async {
                 let Some(confirmer) = confirmer else { return std::future::pending().await };
-                confirmer.run(async || Some(census().await.ok()?.in_use)).await
+                confirmer.run(async || Ok(census().await.map_err(unlisted)?.in_use)).await
             };
             let write = async {
                 loop {

@@ -163,6 +163,17 @@ fn a_ledger_of_format_1_loses_its_times_in_the_future() {
 }
 
 #[test]
+fn a_step_back_into_an_old_outage_redates_nothing() {
+    let mut ledger = usual();
+    at(&mut ledger, 7200).resume(Some(Time(DAY)), Cause::AllocatorDown);
+    adopt(at(&mut ledger, 7210), "admin", "a", "10.5.0.1");
+    let time = |seconds: i64| Time(DAY + seconds * SECOND);
+    ledger.step(Step { began: time(8990), from: time(9000), to: time(5400) });
+    ledger.step(Step { began: time(5410), from: time(5420), to: time(9020) });
+    assert_eq!([7205, 7215].map(|it| said(&ledger, "10.5.0.1", it)), ["", "a"]);
+}
+
+#[test]
 fn a_renamed_cluster_takes_its_gaps_along_and_an_unpinned_one_has_none_open() {
     let mut ledger = usual();
     at(&mut ledger, 10).mark_away(MIRROR, Time(DAY + 5 * SECOND));

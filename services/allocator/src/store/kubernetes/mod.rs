@@ -32,7 +32,7 @@ pub struct Kubernetes {
     objects: Objects,
     seen: Seen,
     /// Whether the head cannot have been written after `seen`, should it turn out to be deleted: this
-    /// process wrote it, or saw it go.
+    /// process wrote it and has led ever since, or saw it go.
     saw_last_head: bool,
     next_sweep: Instant,
     /// The parts whose checksums are due to be checked.
@@ -55,6 +55,11 @@ impl Kubernetes {
     /// Where the last load, write or [`Kubernetes::follow`] has left it.
     pub fn position(&self) -> Position {
         self.seen.position()
+    }
+
+    /// Takes note that another replica may write from now on.
+    pub fn step_down(&mut self) {
+        self.saw_last_head = false;
     }
 
     fn unreadable(&self, cause: io::Error) -> StoreError {
@@ -194,6 +199,10 @@ impl Store for Kubernetes {
         if role == Role::Writer {
             // From here on no earlier write can land, not even one of ours that went unanswered.
             self.advance(Head { term: rand::random(), ..self.seen.head.clone() }).await?;
+            // Without a part, the loss of the head could not be told from a wipe.
+            if self.seen.head.blobs().next().is_none() {
+                self.snapshot(self.seen.head.clone(), into).await?;
+            }
             self.next_sweep = Instant::now();
         }
         Ok(self.seen.head.revision)
