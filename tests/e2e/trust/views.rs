@@ -116,7 +116,9 @@ async fn what_only_a_sweep_finds_is_a_gap_and_a_sweep_that_finds_nothing_is_none
     let meanwhile = moment().await;
     ipam.wait_for_log("missed a change").await;
     wait_until_said(&allocator, "10.244.200.1", "held unseen").await;
-    assert_eq!(said(&allocator, "10.244.200.1", meanwhile).await, "unknown managerAway");
+    let answer = whois(&allocator, "10.244.200.1", Some(meanwhile)).await;
+    assert_eq!(answer["state"], "unknown");
+    assert!(answer["gaps"].to_string().contains("managerAway"), "{answer}");
 }
 
 #[tokio::test]

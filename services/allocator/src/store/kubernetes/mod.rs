@@ -134,7 +134,8 @@ impl Kubernetes {
     }
 
     async fn snapshot(&mut self, head: Head, ledger: &Ledger) -> Result<(), StoreError> {
-        let records = frame::snapshot(ledger);
+        // A new ledger has no origin to store before its first commit.
+        let records = frame::snapshot(ledger).filter(|_| !ledger.origin().id.is_empty());
         let snapshot =
             self.write_blob(head.revision, |log| write_log(log, head.revision, records)).await?;
         self.advance(Head { snapshot: Some(snapshot), segments: Vec::new(), ..head }).await
