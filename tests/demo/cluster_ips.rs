@@ -11,7 +11,7 @@ pub async fn play(stage: &mut Stage) {
     stage
         .show("kubectl create service clusterip cart --tcp=80 --clusterip=10.96.0.80", &["created"])
         .await;
-    stage.controller("ip-repair", &[]).await;
+    let repair = stage.start("ip-repair", &[]).await;
     stage.show(GET_IP_ADDRESS, &["cart"]).await;
 
     stage.say(
@@ -23,6 +23,17 @@ pub async fn play(stage: &mut Stage) {
 
     stage.say("Service ranges and ClusterIPs are in the ledger too.");
     stage.show("kubectl cadastre whois 10.96.0.80", &["10.96.0.0/16", "default/cart"]).await;
+
+    stage.say("Stop ip-repair and make a Service. The ledger cannot know of it, and says so.");
+    repair.terminate().await;
+    stage
+        .show("kubectl create service clusterip late --tcp=80 --clusterip=10.96.0.81", &["created"])
+        .await;
+    stage
+        .show("kubectl cadastre whois 10.96.0.81", &["is unknown", "not keeping its record"])
+        .await;
+    stage.controller("ip-repair", &[]).await;
+    stage.show("kubectl cadastre whois 10.96.0.81", &["held by Service default/late"]).await;
 
     stage.suggest("kubectl delete ipaddress 10.96.0.1 --wait=false && kubectl get ipaddresses");
 }

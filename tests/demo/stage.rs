@@ -4,7 +4,7 @@ use std::any::Any;
 use std::path::{Path, PathBuf};
 
 use anyhow::ensure;
-use cadastre_tests::{Allocator, Cluster, Program, binary, eventually, tool, workspace};
+use cadastre_tests::{Allocator, Cluster, Program, Service, binary, eventually, tool, workspace};
 
 /// A running control plane and allocator, and whatever the chapters have added.
 pub struct Stage {
@@ -37,10 +37,16 @@ impl Stage {
 
     /// Starts a controller that runs until the demo ends, and waits until it is ready.
     pub async fn controller(&mut self, name: &str, flags: &[&str]) {
+        let controller = self.start(name, flags).await;
+        self.keep(controller);
+    }
+
+    /// Starts a controller for the chapter to stop or keep, and waits until it is ready.
+    pub async fn start(&self, name: &str, flags: &[&str]) -> Service {
         println!("\n$ {name} {} &", flags.join(" "));
         let controller = self.cluster.controller(name, &self.allocator.url(), flags);
         controller.ready().await;
-        self.keep(controller);
+        controller
     }
 
     /// Keeps something, such as a server, until the demo ends.

@@ -88,8 +88,10 @@ pub struct Carried<T> {
     /// What they have in common.
     pub owners: Owners,
     /// What one of them carries.
-    pub read: Box<dyn Fn(&Object<T>) -> Use + Send + Sync>,
+    pub read: Reader<T>,
 }
+
+type Reader<T> = Box<dyn Fn(&Object<T>) -> Use + Send + Sync>;
 
 struct Watched<T>(Term, Carried<T>);
 

@@ -75,6 +75,8 @@ async fn pair(cluster: &Cluster, followers_kubeconfig: &std::path::Path) -> (All
     leader.wait_for_metric("cadastre_allocator_leader", &[], 1.0).await;
     run(&leader, "pools create own 10.9.0.0/16").await;
     let follower = Allocator::replica(followers_kubeconfig, "default", QUICK_LEASE);
+    // Until then it sends the plugin on to the leader.
+    follower.ready().await;
     wait_until_said(&follower, "10.9.0.1", "free").await;
     (leader, follower)
 }

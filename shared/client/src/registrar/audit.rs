@@ -47,8 +47,10 @@ pub trait Cache: Send + Sync {
     fn intact(&self) -> watch::Receiver<bool>;
 }
 
-/// The addresses on which claims and uses differ, with their spaces.
-type Differences = HashMap<ClaimKey, Vec<(Name, Range)>>;
+/// Addresses, with their spaces.
+type Ranges = Vec<(Name, Range)>;
+/// Where claims and uses differ.
+type Differences = HashMap<ClaimKey, Ranges>;
 
 fn differences(claims: &[Arc<Claim>], uses: &[Use]) -> Differences {
     let mut unmatched: HashMap<_, _> = claims.iter().map(|claim| (&claim.key, claim)).collect();
@@ -78,7 +80,7 @@ fn differences(claims: &[Arc<Claim>], uses: &[Use]) -> Differences {
 /// The differences that a session has found, each with when it first did.
 #[derive(Default)]
 pub(super) struct Audit {
-    found: HashMap<ClaimKey, (Option<Instant>, Vec<(Name, Range)>)>,
+    found: HashMap<ClaimKey, (Option<Instant>, Ranges)>,
 }
 
 impl Audit {
