@@ -208,12 +208,19 @@ pub async fn expire_certificates(rig: &Rig) {
     };
     let lapses = async || {
         let leader = &rig.allocators.leader().await.service;
-        leader.metric("cadastre_refusals_total", &[("reason", "CERTIFICATE_LAPSED")]).await
+        let count =
+            async |reason| leader.metric("cadastre_refusals_total", &[("reason", reason)]).await;
+        // A call that comes just after the expiry is refused before the connection is closed.
+        count("CERTIFICATE_LAPSED").await + count("FORBIDDEN").await
     };
     let before = lapses().await;
     eventually("a connection to outlive its certificate", async || {
+        // A client reads its files again when a call has failed, and each makes one a second.
+        let wires = || rig.allocators.replicas.iter().flat_map(|it| &it.wire);
+        wires().for_each(|wire| wire.lose_replies());
+        sleep(BRIEFLY).await;
         issue(Some(LIFETIME));
-        rig.allocators.replicas.iter().flat_map(|it| &it.wire).for_each(|wire| wire.cut());
+        wires().for_each(|wire| wire.cut());
         sleep(LIFETIME / 2).await;
         issue(None);
         sleep(LIFETIME).await;
