@@ -115,6 +115,28 @@ async fn a_pool_skips_cluster_ips_and_serves_only_the_namespaces_that_it_selects
     lab.wait_for_claim("outer", &["10.96.0.11"]).await;
 }
 
+/// As when etcd goes back to a time at which a namesake was being deleted.
+#[tokio::test]
+async fn a_deleted_service_goes_though_its_namesakes_claim_is_released_first() {
+    let lab = Lab::start(Ovn::start_northbound(&[])).await;
+    lab.cluster.install_crds().await;
+    lab.pool("public", json!({"addresses": ["192.0.2.1-192.0.2.9"]})).await;
+    let sync = lab.lb_sync(&[]).await;
+    lab.balancer("twice", "", json!({})).await;
+    lab.wait_for_ingress("twice", &["192.0.2.1"]).await;
+    sync.kill();
+    lab.edit("twice", json!({"metadata": {"finalizers": []}})).await;
+    lab.delete("twice").await;
+    lab.balancer("twice", "", json!({})).await;
+    lab.edit("twice", json!({"metadata": {"finalizers": ["cadastre.dev/load-balancer"]}})).await;
+    lab.set_ingress("twice", "192.0.2.5").await;
+    lab.delete("twice").await;
+    sync.restart();
+    let exists = async || lab.services().get_opt("twice").await.unwrap().is_some();
+    eventually_eq("the Service to go", false, exists).await;
+    lab.wait_for_claim("twice", &[]).await;
+}
+
 async fn what_is_in_use_is_not_handed_out(lab: &Lab) -> Service {
     lab.balancer("adopted", "", json!({})).await;
     lab.set_ingress("adopted", "192.0.2.2").await;

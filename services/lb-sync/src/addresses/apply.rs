@@ -72,6 +72,8 @@ impl Turn<'_> {
                 term.ledger().release(claim, blocks).await?;
                 self.this.refresh_pools();
                 self.this.wake_waiting();
+                // A plan that releases takes the status to be exposed, and so keeps the finalizer.
+                self.this.address_queue.add(self.key.clone());
             }
             Step::Finalizer(wanted) => {
                 let all = self.service.metadata.finalizers.iter().map(String::as_str);
