@@ -124,20 +124,18 @@ async fn a_deleted_service_goes_though_its_namesakes_claim_is_released_first() {
     let sync = lab.lb_sync(&[]).await;
     lab.balancer("twice", "", json!({})).await;
     lab.wait_for_ingress("twice", &["192.0.2.1"]).await;
-    sync.kill();
-    lab.edit("twice", json!({"metadata": {"finalizers": []}})).await;
+    let exists = async || lab.services().get_opt("twice").await.unwrap().is_some();
+    lab.allocator.kill();
+    sync.wait_for_metric("cadastre_session_open", &[], 0.0).await;
     lab.delete("twice").await;
+    eventually_eq("the first to go", false, exists).await;
     lab.balancer("twice", "", json!({})).await;
     lab.edit("twice", json!({"metadata": {"finalizers": ["cadastre.dev/load-balancer"]}})).await;
     lab.set_ingress("twice", "192.0.2.5").await;
     lab.delete("twice").await;
     // Its VIPs settle first, so that nothing but the session gives it a turn.
-    lab.allocator.kill();
-    sync.restart();
-    sync.ready().await;
     lab.cluster.assert_at_rest().await;
     lab.allocator.restart();
-    let exists = async || lab.services().get_opt("twice").await.unwrap().is_some();
     eventually_eq("the Service to go", false, exists).await;
     lab.allocator.ready().await;
     lab.wait_for_claim("twice", &[]).await;
