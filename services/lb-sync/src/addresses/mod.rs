@@ -184,6 +184,12 @@ impl Controller {
             }
             None => self.address_findings.clear(&key),
         }
-        next
+        // A deletion that waits for us must not depend on being woken.
+        let is_held = object.is_some_and(|it| it.meta.is_terminating())
+            && turn.service.metadata.finalizers.iter().any(|it| it == FINALIZER);
+        match next {
+            Ok(Next::Done) if is_held => Ok(Next::After(apply::LEDGER_POLL)),
+            next => next,
+        }
     }
 }
