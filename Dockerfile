@@ -19,7 +19,7 @@ COPY . /
 FROM ${RUST_IMAGE} AS build
 WORKDIR /src
 COPY . .
-RUN cargo build --workspace --exclude cadastre-tests --locked --release --bins \
+RUN cargo build --workspace --exclude cadastre-tests --exclude cadastre-layout --locked --release --bins \
  && scripts/rootfs.sh target/release /rootfs
 
 FROM empty

@@ -58,6 +58,7 @@ bench: tools ## Run the benchmarks on release builds (B=names runs some)
 lint: tools ## Run the formatters, linters and type checkers
 	cargo fmt --all --check
 	cargo clippy --workspace --locked --all-targets -- -D warnings
+	cargo run --quiet --locked --bin cadastre-layout
 	buf lint
 	ruff check --no-cache tests && ruff format --no-cache --check tests
 	cd $(PAGE) && biome ci --error-on-warnings
