@@ -1,48 +1,16 @@
 //! Allocation: choosing the blocks that an owner lacks. Choosing only reads, so a refusal in one
 //! family leaves nothing behind in the other.
 
-use std::{fmt, ops::ControlFlow, sync::Arc};
+use std::{ops::ControlFlow, sync::Arc};
 
 use crate::{
     AddressSet, Block, Claim, ClaimKey, Count, Error, Family, Ledger, Name, Owner, PoolKey, Range,
-    Reach, limits,
-    space::{Placed, Space},
+    Reach, Want, limits,
+    space::{ResolvedPool, Space},
 };
 
 /// A refusal names at most this many holders or reservations.
 const NAMED_IN_ERROR: usize = 5;
-
-/// What an owner should hold in one family.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Want {
-    /// One prefix of this length, or a wider one that it already has.
-    Prefix(Family, u8),
-    /// At least this many addresses, not necessarily next to each other.
-    Count(Family, u64),
-    /// This very address or prefix.
-    Named(Block),
-}
-
-impl Want {
-    /// The family that it is about.
-    pub fn family(self) -> Family {
-        match self {
-            Self::Prefix(family, _) | Self::Count(family, _) => family,
-            Self::Named(block) => block.family(),
-        }
-    }
-}
-
-impl fmt::Display for Want {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Prefix(family, len) => write!(f, "an {family} /{len}"),
-            Self::Count(family, 1) => write!(f, "an {family} address"),
-            Self::Count(family, count) => write!(f, "{count} {family} addresses"),
-            Self::Named(block) => block.fmt(f),
-        }
-    }
-}
 
 /// What an owner should hold, and where it may come from.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -97,34 +65,34 @@ impl Ledger {
                 .filter(|it| it.family() == want.family())
                 .min_by_key(|it| it.prefix_len());
             // Pools are looked at only when something is lacking: a claim outlives its pool.
-            let draw = || self.draw(allocation, &claim, &held);
+            let search = || self.search(allocation, &claim, &held);
             match (want, widest) {
                 (Want::Prefix(_, len), Some(block)) if block.prefix_len() <= len => {}
                 (Want::Prefix(_, len), Some(block)) => {
                     let cannot =
                         |cause: Error| Error::CannotGrow { block, len, cause: cause.into() };
-                    blocks.push(draw()?.named(block.resized(len)).map_err(cannot)?);
+                    blocks.push(search()?.named(block.resized(len)).map_err(cannot)?);
                 }
-                (Want::Prefix(family, len), None) => blocks.push(draw()?.prefix(family, len)?),
+                (Want::Prefix(family, len), None) => blocks.push(search()?.prefix(family, len)?),
                 (Want::Count(family, count), _) => {
                     let lacking = Count::from(u128::from(count)) - held.size(family);
                     if lacking > Count::ZERO {
-                        blocks.extend(draw()?.count(want, lacking.saturating_u128())?);
+                        blocks.extend(search()?.count(want, lacking.saturating_u128())?);
                     }
                 }
                 (Want::Named(block), _) if held.contains(block) => {}
-                (Want::Named(block), _) => blocks.push(draw()?.named(block)?),
+                (Want::Named(block), _) => blocks.push(search()?.named(block)?),
             }
         }
         self.extend(claim, blocks)
     }
 
-    fn draw<'a>(
+    fn search<'a>(
         &'a self,
         allocation: &Allocation,
         claim: &'a Claim,
         held: &'a AddressSet,
-    ) -> Result<Draw<'a>, Error> {
+    ) -> Result<Search<'a>, Error> {
         let key = |name: &Name| PoolKey::new(&*claim.space, &*claim.key.manager, name.clone());
         let missing = |name| Error::PoolNotFound { pool: key(name).into() };
         let space = self.spaces.get(&claim.space).ok_or_else(|| missing(&allocation.pools[0]))?;
@@ -133,21 +101,21 @@ impl Ledger {
             found => found.ok_or_else(|| missing(name)),
         });
         let predecessor = held.is_empty().then(|| self.history.predecessor(claim)).flatten();
-        Ok(Draw { space, pools: pools.collect::<Result<_, _>>()?, held, predecessor })
+        Ok(Search { space, pools: pools.collect::<Result<_, _>>()?, held, predecessor })
     }
 }
 
 /// The search for one claim's missing blocks.
-struct Draw<'a> {
+struct Search<'a> {
     space: &'a Space,
-    pools: Vec<&'a Placed>,
+    pools: Vec<&'a ResolvedPool>,
     held: &'a AddressSet,
     predecessor: Option<&'a Claim>,
 }
 
-impl Draw<'_> {
+impl Search<'_> {
     fn pool_keys(&self) -> Vec<PoolKey> {
-        self.pools.iter().map(|placed| placed.pool.key.clone()).collect()
+        self.pools.iter().map(|resolved| resolved.pool.key.clone()).collect()
     }
 
     /// Grants `block` if all of it that the claim lacks is in the pools and free. It may be resting.
@@ -166,7 +134,8 @@ impl Draw<'_> {
                     pools: pools.map(|it| it.key.clone()).collect(),
                 });
             }
-            let outside = |rest: AddressSet, placed: &&Placed| rest.without(&placed.addresses);
+            let outside =
+                |rest: AddressSet, resolved: &&ResolvedPool| rest.without(&resolved.addresses);
             if !self.pools.iter().fold(AddressSet::from_iter([part]), outside).is_empty() {
                 return Err(Error::OutsidePools { block, pools: self.pool_keys() });
             }
@@ -181,8 +150,8 @@ impl Draw<'_> {
     }
 
     fn areas(&self, family: Family) -> impl Iterator<Item = impl Iterator<Item = Block>> {
-        self.pools.iter().map(move |placed| {
-            let ranges = placed.addresses.ranges().iter();
+        self.pools.iter().map(move |resolved| {
+            let ranges = resolved.addresses.ranges().iter();
             ranges.filter(move |range| range.family() == family).flat_map(|range| range.blocks())
         })
     }
@@ -204,37 +173,37 @@ impl Draw<'_> {
 
     fn count(&self, want: Want, lacking: u128) -> Result<Vec<Block>, Error> {
         let family = want.family();
-        let mut basket = Basket { lacking, runs: Vec::new() };
+        let mut found = FoundRuns { lacking, runs: Vec::new() };
         let _ = (|| {
-            self.inheritance(family).try_for_each(|block| basket.add(block.into()))?;
+            self.inheritance(family).try_for_each(|block| found.add(block.into()))?;
             for reach in Reach::ALL {
                 for areas in self.areas(family) {
                     // Pools may overlap, and the second reach sees all that the first did.
-                    let taken: AddressSet = basket.runs.iter().copied().collect();
+                    let taken: AddressSet = found.runs.iter().copied().collect();
                     for area in areas {
                         self.space.tree.each_free(area, family.width(), reach, |free| {
-                            taken.gaps(free).into_iter().try_for_each(|run| basket.add(run))
+                            taken.gaps(free).into_iter().try_for_each(|run| found.add(run))
                         })?;
                     }
                 }
             }
             ControlFlow::Continue(())
         })();
-        limits::check_count(&"blocks in a claim", basket.runs.len(), limits::CLAIM_BLOCKS)?;
-        if basket.lacking > 0 {
+        limits::check_count(&"blocks in a claim", found.runs.len(), limits::CLAIM_BLOCKS)?;
+        if found.lacking > 0 {
             return Err(Error::Exhausted { want, pools: self.pool_keys() });
         }
-        Ok(basket.runs.into_iter().collect::<AddressSet>().blocks().collect())
+        Ok(found.runs.into_iter().collect::<AddressSet>().blocks().collect())
     }
 }
 
 /// Runs of addresses, gathered until there are enough.
-struct Basket {
+struct FoundRuns {
     lacking: u128,
     runs: Vec<Range>,
 }
 
-impl Basket {
+impl FoundRuns {
     fn add(&mut self, run: Range) -> ControlFlow<()> {
         let run = run.take(self.lacking);
         self.lacking -= run.size().saturating_u128();

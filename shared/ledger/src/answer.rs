@@ -207,9 +207,9 @@ impl Ledger {
         &'a self,
         ask: Question<'a>,
     ) -> impl Iterator<Item = (&'a Pool, Option<Time>)> {
-        let placed = self.spaces.values().flat_map(|space| space.pools.values());
+        let resolved = self.spaces.values().flat_map(|space| space.pools.values());
         let live =
-            placed.filter(move |it| it.extent.overlaps(ask.block)).map(|it| (&*it.pool, None));
+            resolved.filter(move |it| it.extent.overlaps(ask.block)).map(|it| (&*it.pool, None));
         let ended = self.history.overlapping(ask.block).filter_map(|past| match &past.what {
             Ended::Pool(pool) => Some((&**pool, Some(past.until))),
             Ended::Claim { .. } => None,

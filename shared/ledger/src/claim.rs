@@ -2,7 +2,7 @@
 
 use std::{cmp::Ordering, fmt, ops::Deref, sync::Arc};
 
-use crate::{AddressSet, Block, Error, Name, Time, limits};
+use crate::{AddressSet, Block, Name, Time};
 
 /// What identifies a claim.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -19,12 +19,6 @@ impl ClaimKey {
     /// A key from its three parts.
     pub fn new(manager: impl Into<Name>, uid: impl Into<Name>, purpose: impl Into<Name>) -> Self {
         Self { manager: manager.into(), uid: uid.into(), purpose: purpose.into() }
-    }
-
-    pub(crate) fn check(&self) -> Result<(), Error> {
-        limits::check_name("the manager", &self.manager)?;
-        limits::check_name("the owner's UID", &self.uid)?;
-        limits::check_name("the purpose", &self.purpose)
     }
 }
 
@@ -43,12 +37,6 @@ impl Owner {
     /// An owner from its three parts.
     pub fn new(kind: impl Into<Name>, namespace: impl Into<Name>, name: impl Into<Name>) -> Self {
         Self { kind: kind.into(), namespace: namespace.into(), name: name.into() }
-    }
-
-    pub(crate) fn check(&self) -> Result<(), Error> {
-        limits::check_text("the owner's kind", &self.kind, limits::NAME_BYTES)?;
-        limits::check_text("the owner's namespace", &self.namespace, limits::NAME_BYTES)?;
-        limits::check_text("the owner's name", &self.name, limits::NAME_BYTES)
     }
 }
 
@@ -147,21 +135,6 @@ impl Claim {
         holdings.sort_unstable();
         let (key, space, owner) = (self.key.clone(), self.space.clone(), self.owner.clone());
         Self { key, space, owner, holdings: holdings.into() }
-    }
-
-    pub(crate) fn check(&self) -> Result<(), Error> {
-        self.key.check()?;
-        self.owner.check()?;
-        limits::check_name("the space", &self.space)?;
-        limits::check_count(&"blocks in a claim", self.holdings.len(), limits::CLAIM_BLOCKS)?;
-        let tidy =
-            self.holdings.is_sorted_by(|a, b| a.block < b.block && !a.block.overlaps(b.block));
-        if self.holdings.is_empty() || !tidy {
-            return Err(Error::Invalid(format!(
-                "the claim of {self} needs sorted, disjoint blocks"
-            )));
-        }
-        Ok(())
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::{AddressSet, Block, Error, Name, Range, Time, limits};
+use crate::{AddressSet, Block, Name, Range, Time};
 
 /// The most ranges that [`Areas`] keeps for a space, and the most spaces.
 const DETAIL: usize = 64;
@@ -123,17 +123,6 @@ impl Gap {
             Some(at) => self.from < at && self.until.is_none_or(|until| at < until),
             None => self.until.is_none(),
         }
-    }
-
-    pub(crate) fn check(&self) -> Result<(), Error> {
-        limits::check_text("the manager", &self.manager, limits::NAME_BYTES)?;
-        for (space, _) in self.areas.iter() {
-            limits::check_text("the space", space, limits::NAME_BYTES)?;
-        }
-        if self.sequence >= 1 << 63 || self.until.is_some_and(|until| until < self.from) {
-            return Err(Error::Invalid(format!("gap {} is malformed", self.sequence)));
-        }
-        Ok(())
     }
 }
 

@@ -24,12 +24,12 @@ impl Default for Retention {
     }
 }
 
-/// Where an entry is kept.
+/// Which record an entry is stored as.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Shelf {
-    History,
+pub(crate) enum EntryKind {
+    Past,
     /// It has left history, and stays only until its blocks have rested.
-    Rests,
+    Rest,
 }
 
 #[derive(Debug, Default)]
@@ -38,9 +38,9 @@ pub(crate) struct History {
     rests: BTreeMap<u64, Arc<Past>>,
     /// The `rests`, by when they end.
     rest_ends: BTreeSet<(Time, u64)>,
-    /// Those of either shelf whose blocks are marked as resting, by when that ends.
+    /// Those of either kind whose blocks are marked as resting, by when that ends.
     resting: BTreeSet<(Time, u64)>,
-    /// Those of either shelf, under each of their blocks.
+    /// Those of either kind, under each of their blocks.
     by_block: BTreeSet<(Block, u64)>,
     by_manager: BTreeMap<Name, BTreeSet<u64>>,
     /// The managers, by how many `entries` they have.
@@ -108,12 +108,12 @@ impl History {
     /// Adds an entry, and returns the claim whose blocks now rest, if any.
     pub fn insert<'a>(
         &mut self,
-        shelf: Shelf,
+        kind: EntryKind,
         past: &'a Arc<Past>,
         now: Time,
     ) -> Option<&'a Claim> {
         let sequence = past.sequence;
-        if shelf == Shelf::History {
+        if kind == EntryKind::Past {
             self.entries.insert(sequence, past.clone());
             self.edit_share(past.manager(), |own| own.insert(sequence));
         } else {
@@ -129,16 +129,16 @@ impl History {
         (past.rests_at(now) && self.resting.insert((*rests_until, sequence))).then_some(claim)
     }
 
-    /// Removes an entry from either shelf, and says which that was and whether its blocks still rested.
-    pub fn remove(&mut self, sequence: u64) -> Option<(Shelf, Arc<Past>, bool)> {
-        let (shelf, past) = match self.entries.remove(&sequence) {
-            Some(past) => (Shelf::History, past),
-            None => (Shelf::Rests, self.rests.remove(&sequence)?),
+    /// Removes an entry of either kind, and says which that was and whether its blocks still rested.
+    pub fn remove(&mut self, sequence: u64) -> Option<(EntryKind, Arc<Past>, bool)> {
+        let (kind, past) = match self.entries.remove(&sequence) {
+            Some(past) => (EntryKind::Past, past),
+            None => (EntryKind::Rest, self.rests.remove(&sequence)?),
         };
         let end = (past.rests_until(), sequence);
-        match shelf {
-            Shelf::History => self.edit_share(past.manager(), |own| own.remove(&sequence)),
-            Shelf::Rests => drop(self.rest_ends.remove(&end)),
+        match kind {
+            EntryKind::Past => self.edit_share(past.manager(), |own| own.remove(&sequence)),
+            EntryKind::Rest => drop(self.rest_ends.remove(&end)),
         }
         for block in past.blocks() {
             self.by_block.remove(&(block, sequence));
@@ -148,7 +148,7 @@ impl History {
         {
             self.departures.remove(&hash);
         }
-        Some((shelf, past, self.resting.remove(&end)))
+        Some((kind, past, self.resting.remove(&end)))
     }
 
     fn edit_share(&mut self, manager: &Name, edit: impl FnOnce(&mut BTreeSet<u64>) -> bool) {
@@ -201,7 +201,7 @@ impl History {
         self.rests.values()
     }
 
-    /// The entries of either shelf that overlap `block`, oldest first.
+    /// The entries of either kind that overlap `block`, oldest first.
     pub fn overlapping(&self, block: Block) -> impl Iterator<Item = &Arc<Past>> {
         let around =
             (0..block.prefix_len()).filter_map(|len| Block::containing(block.first(), len));

@@ -1,17 +1,14 @@
 //! The state, and the one path by which it changes: writes, loads and followers all use `apply`.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc};
 
 use crate::{
     Block, Change, Claim, Cluster, Ended, Mark, Name, Origin, Past, Record, Retention, Time, Tree,
     claims::Claims,
     coverage::Coverage,
-    history::{History, Shelf},
+    history::{EntryKind, History},
     space::Space,
 };
-
-/// How often old gaps are looked for, as that means a look at each.
-const GAP_EXPIRY_PERIOD: Duration = Duration::from_secs(60);
 
 /// The register of who holds which address.
 #[derive(Debug, Default)]
@@ -24,13 +21,13 @@ pub struct Ledger {
     pub(crate) coverage: Coverage,
     pub(crate) retention: Retention,
     pub(crate) now: Time,
-    journal: Vec<Change>,
+    pub(crate) journal: Vec<Change>,
     /// What undoes each change of the journal.
-    inverse: Vec<Change>,
+    pub(crate) inverse: Vec<Change>,
     /// What undoes those that were last taken.
-    taken: Vec<Change>,
+    pub(crate) taken: Vec<Change>,
     /// When old gaps were last looked for.
-    gaps_expired: Time,
+    pub(crate) gaps_expired: Time,
 }
 
 impl Ledger {
@@ -55,24 +52,6 @@ impl Ledger {
         self.now = self.now.max(now);
         while let Some(past) = self.history.wake(self.now) {
             self.stop_resting(&past);
-        }
-    }
-
-    /// Takes the changes that writes have made since the last call. They must become durable, in
-    /// order and as a whole, before anything of them is shown.
-    pub fn take_changes(&mut self) -> Vec<Change> {
-        // Old history goes only with a write that happens anyway, so nothing is written at rest.
-        if !self.journal.is_empty() {
-            self.trim_history();
-        }
-        self.taken = std::mem::take(&mut self.inverse);
-        std::mem::take(&mut self.journal)
-    }
-
-    /// Undoes the changes that were last taken, as they have not become durable.
-    pub fn revert(&mut self) {
-        for change in std::mem::take(&mut self.taken).iter().rev() {
-            self.apply(change);
         }
     }
 
@@ -123,38 +102,6 @@ impl Ledger {
         self.write(Change::Put(Record::Past(Arc::new(past))));
     }
 
-    fn trim_history(&mut self) {
-        let (horizon, mut known_since) = (self.horizon(), self.origin.known_since);
-        while let Some(past) = self.history.too_old(horizon).cloned() {
-            known_since = known_since.max(past.until);
-            self.forget(past);
-        }
-        if self.now.0.abs_diff(self.gaps_expired.0) >= GAP_EXPIRY_PERIOD.as_millis() as u64 {
-            self.gaps_expired = self.now;
-            known_since = known_since.max(self.expire_gaps(horizon).unwrap_or_default());
-        }
-        if known_since > self.origin.known_since {
-            self.write(Change::Put(Record::Origin(Origin { known_since, ..self.origin.clone() })));
-        }
-        let mut trimmed = Vec::new();
-        while let Some(past) = self.history.surplus(self.retention.entries).cloned() {
-            trimmed.push(past.clone());
-            self.forget(past);
-        }
-        self.mark_trimmed(&trimmed);
-        while let Some(rest) = self.history.rested(self.now).cloned() {
-            self.write(Change::Remove(Record::Rest(rest)));
-        }
-    }
-
-    /// Takes an entry out of history. A reuse delay does not depend on how much of that is kept.
-    fn forget(&mut self, past: Arc<Past>) {
-        self.write(match past.rests_at(self.now) {
-            true => Change::Put(Record::Rest(past)),
-            false => Change::Remove(Record::Past(past)),
-        });
-    }
-
     fn insert(&mut self, record: &Record) {
         match record {
             Record::Origin(origin) => self.origin = origin.clone(),
@@ -166,8 +113,8 @@ impl Ledger {
                 self.edit_space(&claim.space, |space| space.add_claim(claim));
                 self.claims.insert(claim.clone());
             }
-            Record::Past(past) => self.shelve(Shelf::History, past),
-            Record::Rest(past) => self.shelve(Shelf::Rests, past),
+            Record::Past(past) => self.insert_entry(EntryKind::Past, past),
+            Record::Rest(past) => self.insert_entry(EntryKind::Rest, past),
             Record::Gap(gap) => self.coverage.insert(gap),
             Record::Controller(it) => {
                 self.coverage.controllers.insert(it.manager.clone(), it.clone());
@@ -175,8 +122,8 @@ impl Ledger {
         }
     }
 
-    fn shelve(&mut self, shelf: Shelf, past: &Arc<Past>) {
-        if let Some(claim) = self.history.insert(shelf, past, self.now) {
+    fn insert_entry(&mut self, kind: EntryKind, past: &Arc<Past>) {
+        if let Some(claim) = self.history.insert(kind, past, self.now) {
             self.edit_rest(claim, Tree::add);
         }
     }
@@ -198,11 +145,11 @@ impl Ledger {
                 Record::Claim(old)
             }
             Record::Past(past) | Record::Rest(past) => {
-                let (shelf, old, rested) = self.history.remove(past.sequence)?;
+                let (kind, old, rested) = self.history.remove(past.sequence)?;
                 if rested {
                     self.stop_resting(&old);
                 }
-                if shelf == Shelf::History { Record::Past(old) } else { Record::Rest(old) }
+                if kind == EntryKind::Past { Record::Past(old) } else { Record::Rest(old) }
             }
             Record::Gap(gap) => Record::Gap(self.coverage.remove(gap)?),
             Record::Controller(it) => {

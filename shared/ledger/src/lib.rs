@@ -7,10 +7,12 @@
 mod address;
 mod allocate;
 mod answer;
+mod check;
 mod claim;
 mod claims;
 mod clock;
 mod clusters;
+mod commit;
 mod coverage;
 mod error;
 mod gap;
@@ -25,10 +27,11 @@ mod space;
 mod time;
 mod timeline;
 mod tree;
+mod want;
 mod write;
 
 pub use address::{AddressError, AddressSet, Block, Count, Family, Range, parse_list};
-pub use allocate::{Allocation, Want};
+pub use allocate::Allocation;
 pub use answer::{Answer, Question, Unknown};
 pub use claim::{Claim, ClaimKey, Holding, Holdings, Owner};
 pub use clock::{Clock, Step};
@@ -42,6 +45,7 @@ pub use query::{Conflict, Lookup, Resting, Usage};
 pub use record::{Change, Cluster, Ended, Origin, Past, Record};
 pub use time::Time;
 pub use tree::{Mark, Reach, Tree};
+pub use want::Want;
 pub use write::Adoption;
 
 /// A short, cheaply cloned string: the name of a space, manager, pool or owner.

@@ -2,12 +2,10 @@
 
 use std::{fmt, time::Duration};
 
-use crate::{AddressSet, Error, Name, Range, Time, limits};
+use crate::{AddressSet, Name, Range, Time};
 
 /// How long released space rests unless its pool says otherwise.
 pub const DEFAULT_REUSE_DELAY: Duration = Duration::from_secs(600);
-
-const MAX_REUSE_DELAY: Duration = Duration::from_secs(365 * 24 * 3600);
 
 /// What identifies a pool.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -85,23 +83,5 @@ impl Pool {
     /// Whether the two differ in nothing but `since`.
     pub fn same_as(&self, other: &Self) -> bool {
         *self == Self { since: self.since, ..other.clone() }
-    }
-
-    /// Refuses a pool that no ledger would take.
-    pub fn check(&self) -> Result<(), Error> {
-        let name = &self.key.name;
-        limits::check_name("the space", &self.key.space)?;
-        limits::check_name("the manager", &self.key.manager)?;
-        limits::check_name("the pool's name", name)?;
-        limits::check_text("the description", &self.description, limits::DESCRIPTION_BYTES)?;
-        limits::check_count(&"ranges in a pool", self.ranges.len(), limits::POOL_RANGES)?;
-        limits::check_count(&"exclusions in a pool", self.exclusions.len(), limits::POOL_RANGES)?;
-        if self.ranges.is_empty() {
-            return Err(Error::Invalid(format!("pool {name} needs at least one range")));
-        }
-        if self.reuse_delay > MAX_REUSE_DELAY {
-            return Err(Error::Invalid(format!("the reuse delay of pool {name} is over a year")));
-        }
-        Ok(())
     }
 }

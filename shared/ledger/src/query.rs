@@ -99,7 +99,7 @@ impl Ledger {
 
     /// Every pool, in the order of their keys.
     pub fn pools(&self) -> impl Iterator<Item = &Arc<Pool>> {
-        self.spaces.values().flat_map(|space| space.pools.values().map(|placed| &placed.pool))
+        self.spaces.values().flat_map(|space| space.pools.values().map(|resolved| &resolved.pool))
     }
 
     /// One claim.
@@ -126,22 +126,22 @@ impl Ledger {
     pub fn pools_of(&self, claim: &Claim) -> Vec<Name> {
         let pools = self.spaces.get(&claim.space).into_iter().flat_map(|it| it.pools_of(claim));
         pools
-            .filter(|placed| claim.blocks().any(|block| placed.addresses.overlaps(block)))
-            .map(|placed| placed.pool.key.name.clone())
+            .filter(|resolved| claim.blocks().any(|block| resolved.addresses.overlaps(block)))
+            .map(|resolved| resolved.pool.key.name.clone())
             .collect()
     }
 
     /// How a pool is used, for each family that it has.
     pub fn usage(&self, key: &PoolKey) -> Vec<Usage> {
         let Some(space) = self.spaces.get(&key.space) else { return Vec::new() };
-        let Some(placed) = space.pools.get(key) else { return Vec::new() };
+        let Some(resolved) = space.pools.get(key) else { return Vec::new() };
         let usage = |family| {
             let measure = |marks: &[Mark]| -> Count {
-                let areas = placed.addresses.blocks().filter(|area| area.family() == family);
+                let areas = resolved.addresses.blocks().filter(|area| area.family() == family);
                 areas.map(|area| space.tree.measure(area, marks)).sum()
             };
-            let (size, used) = (placed.addresses.size(family), measure(&[Mark::Held]));
-            let [blocked, marked] = match placed.pool.reserved {
+            let (size, used) = (resolved.addresses.size(family), measure(&[Mark::Held]));
+            let [blocked, marked] = match resolved.pool.reserved {
                 true => [used, used],
                 false => [
                     measure(&[Mark::Held, Mark::Reserved]),
@@ -153,7 +153,7 @@ impl Ledger {
         };
         Family::ALL
             .into_iter()
-            .filter(|it| placed.extent.overlaps(Block::all(*it)))
+            .filter(|it| resolved.extent.overlaps(Block::all(*it)))
             .map(usage)
             .collect()
     }
@@ -162,10 +162,10 @@ impl Ledger {
     /// anything there, with at most `limit` entries a list. [`Ledger::answer`] adds how far that is known.
     pub fn lookup(&self, block: Block, at: Option<Time>, limit: usize) -> Vec<Lookup> {
         let mut found =
-            Findings { block, at, limit, spaces: BTreeMap::new(), seen: BTreeSet::new() };
+            PartialLookup { block, at, limit, spaces: BTreeMap::new(), seen: BTreeSet::new() };
         for space in self.spaces.values() {
-            let pools = space.pools.values().filter(|placed| placed.extent.overlaps(block));
-            pools.for_each(|placed| found.pool(&placed.pool));
+            let pools = space.pools.values().filter(|resolved| resolved.extent.overlaps(block));
+            pools.for_each(|resolved| found.pool(&resolved.pool));
             let _ = space.holders(block).all(|(_, claim)| found.live_claim(claim));
         }
         for past in self.history.overlapping(block) {
@@ -227,12 +227,12 @@ impl Ledger {
 /// not count here: excluding a reserved range is how a pool stays out of it.
 fn trespassers(space: &Space) -> BTreeMap<(Block, &ClaimKey), &Arc<Claim>> {
     let mut found = BTreeMap::new();
-    for placed in space.pools.values().filter(|placed| !placed.pool.reserved) {
-        for area in placed.extent.blocks() {
+    for resolved in space.pools.values().filter(|resolved| !resolved.pool.reserved) {
+        for area in resolved.extent.blocks() {
             space.tree.each_marked(area, &[Mark::Reserved], |reserved| {
                 let own = space
                     .holders(reserved)
-                    .filter(|(_, it)| it.key.manager == placed.pool.key.manager);
+                    .filter(|(_, it)| it.key.manager == resolved.pool.key.manager);
                 found.extend(own.map(|(block, claim)| ((block, &claim.key), claim)));
             });
         }
@@ -241,7 +241,7 @@ fn trespassers(space: &Space) -> BTreeMap<(Block, &ClaimKey), &Arc<Claim>> {
 }
 
 /// A lookup in the making.
-struct Findings<'a> {
+struct PartialLookup<'a> {
     block: Block,
     at: Option<Time>,
     limit: usize,
@@ -249,7 +249,7 @@ struct Findings<'a> {
     seen: BTreeSet<&'a ClaimKey>,
 }
 
-impl<'a> Findings<'a> {
+impl<'a> PartialLookup<'a> {
     /// Adds to one of a space's lists, and says whether there was room.
     fn add<T>(&mut self, space: &Name, list: fn(&mut Lookup) -> &mut Vec<T>, item: T) -> bool {
         let empty = || Lookup { space: space.clone(), ..Lookup::default() };

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::{Claim, Controller, Error, Gap, Name, Pool, Time, limits};
+use crate::{Claim, Controller, Gap, Name, Pool, Time};
 
 /// Which ledger this is, and how far back it remembers.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -84,31 +84,6 @@ impl Record {
             Self::Past(it) | Self::Rest(it) => [&b"h"[..], &it.sequence.to_be_bytes()].concat(),
             Self::Gap(gap) => join(&["g", &gap.manager, &gap.sequence.to_string()]),
             Self::Controller(controller) => join(&["m", &controller.manager]),
-        }
-    }
-
-    /// Refuses a record that no ledger would have written.
-    pub fn check(&self) -> Result<(), Error> {
-        match self {
-            Self::Origin(origin) => limits::check_name("the ledger's id", &origin.id),
-            Self::Cluster(cluster) => {
-                limits::check_name("the cluster's name", &cluster.name)?;
-                limits::check_name("the cluster's UID", &cluster.uid)
-            }
-            Self::Pool(pool) => pool.check(),
-            Self::Claim(claim) => claim.check(),
-            Self::Past(past) | Self::Rest(past) if past.sequence >= 1 << 63 => {
-                Err(Error::Invalid(format!("history has no entry {}", past.sequence)))
-            }
-            Self::Past(past) | Self::Rest(past) => match &past.what {
-                Ended::Claim { claim, .. } => claim.check(),
-                Ended::Pool(pool) => pool.check(),
-            },
-            Self::Gap(gap) => gap.check(),
-            Self::Controller(controller) => {
-                limits::check_name("the manager", &controller.manager)?;
-                limits::check_text("the space", &controller.unpooled_space, limits::NAME_BYTES)
-            }
         }
     }
 }

@@ -8,7 +8,7 @@ use crate::{
 
 /// A pool with its address arithmetic done.
 #[derive(Debug)]
-pub(crate) struct Placed {
+pub(crate) struct ResolvedPool {
     pub pool: Arc<Pool>,
     /// Its ranges, exclusions included.
     pub extent: AddressSet,
@@ -19,7 +19,7 @@ pub(crate) struct Placed {
 #[derive(Debug, Default)]
 pub(crate) struct Space {
     pub tree: Tree,
-    pub pools: BTreeMap<PoolKey, Placed>,
+    pub pools: BTreeMap<PoolKey, ResolvedPool>,
     holders: Holders,
 }
 
@@ -37,19 +37,19 @@ impl Space {
     }
 
     pub fn add_pool(&mut self, pool: Arc<Pool>) {
-        let placed = Placed { extent: pool.extent(), addresses: pool.addresses(), pool };
-        if placed.pool.reserved {
-            placed.addresses.blocks().for_each(|block| self.tree.add(block, Mark::Reserved));
+        let resolved = ResolvedPool { extent: pool.extent(), addresses: pool.addresses(), pool };
+        if resolved.pool.reserved {
+            resolved.addresses.blocks().for_each(|block| self.tree.add(block, Mark::Reserved));
         }
-        self.pools.insert(placed.pool.key.clone(), placed);
+        self.pools.insert(resolved.pool.key.clone(), resolved);
     }
 
     pub fn remove_pool(&mut self, key: &PoolKey) -> Option<Arc<Pool>> {
-        let placed = self.pools.remove(key)?;
-        if placed.pool.reserved {
-            placed.addresses.blocks().for_each(|block| self.tree.remove(block, Mark::Reserved));
+        let resolved = self.pools.remove(key)?;
+        if resolved.pool.reserved {
+            resolved.addresses.blocks().for_each(|block| self.tree.remove(block, Mark::Reserved));
         }
-        Some(placed.pool)
+        Some(resolved.pool)
     }
 
     /// Whether nothing would be lost by dropping it.
@@ -65,21 +65,21 @@ impl Space {
     }
 
     /// The pools of the manager of `claim`.
-    pub fn pools_of(&self, claim: &Claim) -> impl Iterator<Item = &Placed> {
+    pub fn pools_of(&self, claim: &Claim) -> impl Iterator<Item = &ResolvedPool> {
         let from = PoolKey::new(claim.space.clone(), claim.key.manager.clone(), Name::default());
-        let pools = self.pools.range(from..).map(|(_, placed)| placed);
-        pools.take_while(|placed| placed.pool.key.manager == claim.key.manager)
+        let pools = self.pools.range(from..).map(|(_, resolved)| resolved);
+        pools.take_while(|resolved| resolved.pool.key.manager == claim.key.manager)
     }
 
     /// The pools that the manager of `claim` draws from.
-    pub fn drawing_pools(&self, claim: &Claim) -> impl Iterator<Item = &Placed> {
-        self.pools_of(claim).filter(|placed| !placed.pool.reserved)
+    pub fn drawing_pools(&self, claim: &Claim) -> impl Iterator<Item = &ResolvedPool> {
+        self.pools_of(claim).filter(|resolved| !resolved.pool.reserved)
     }
 
     /// The reserved pools that overlap `block`.
     pub fn reservations(&self, block: Block) -> impl Iterator<Item = &Arc<Pool>> {
         let overlapping = self.pools.values().filter(move |it| it.addresses.overlaps(block));
-        overlapping.map(|placed| &placed.pool).filter(|pool| pool.reserved)
+        overlapping.map(|resolved| &resolved.pool).filter(|pool| pool.reserved)
     }
 
     /// The held blocks that contain `block`, widest first, each with its claim.

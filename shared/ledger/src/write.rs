@@ -107,8 +107,8 @@ impl Ledger {
         let freed = old.with(freed);
         let delays = self.spaces.get(&old.space).into_iter().flat_map(|it| it.drawing_pools(&old));
         let delay = delays
-            .filter(|placed| freed.blocks().any(|block| placed.addresses.overlaps(block)))
-            .map(|placed| placed.pool.reuse_delay)
+            .filter(|resolved| freed.blocks().any(|block| resolved.addresses.overlaps(block)))
+            .map(|resolved| resolved.pool.reuse_delay)
             .max();
         let rests_until = self.now + delay.unwrap_or_default();
         self.remember(Ended::Claim { claim: freed, departed: kept.is_empty(), rests_until });

@@ -21,13 +21,13 @@ fn refuse<T>(text: &str, problem: impl Into<String>) -> Result<T, AddressError> 
 }
 
 /// An address with an optional length, as written.
-struct Written {
+struct Spelling {
     address: IpAddr,
     len: Option<u8>,
     leading_zeros: bool,
 }
 
-impl Written {
+impl Spelling {
     fn read(text: &str) -> Result<Self, AddressError> {
         const SHAPE: &str = "is not an IP address or CIDR, such as 10.244.0.0/16 or fd00::/48";
         if text.len() > MAX_TEXT {
@@ -100,13 +100,13 @@ impl Block {
     /// Reads an address or CIDR on someone else's object as Kubernetes does: leading zeros are
     /// decimal, mapped forms are unmapped and host bits are masked.
     pub fn from_kubernetes(text: &str) -> Result<Self, AddressError> {
-        Written::read(text).map(|written| written.meaning())
+        Spelling::read(text).map(|written| written.meaning())
     }
 
     /// Reads back exactly what `Display` wrote, even inside `::ffff:0:0/96`, which splitting a
     /// wider IPv6 block can reach.
     pub fn from_printed(text: &str) -> Result<Self, AddressError> {
-        let written = Written::read(text)?;
+        let written = Spelling::read(text)?;
         let block = written.literal();
         let exact = !written.leading_zeros && block.first() == written.address;
         if exact { Ok(block) } else { written.unambiguous(text) }
@@ -118,7 +118,7 @@ impl FromStr for Block {
     type Err = AddressError;
     fn from_str(text: &str) -> Result<Self, AddressError> {
         let text = text.trim();
-        Written::read(text)?.unambiguous(text)
+        Spelling::read(text)?.unambiguous(text)
     }
 }
 

@@ -1,44 +1,14 @@
 //! The CIDR tree: a path-compressed binary trie whose nodes know the largest free block beneath
 //! them, so that finding room costs its depth however full or fragmented it is.
 
+mod mark;
 mod node;
 
 use std::ops::ControlFlow;
 
+pub use self::mark::{Mark, Reach};
 use self::node::{CONTESTED, NO_CHILD, Node, Summary};
 use crate::{Block, Count, Family};
-
-/// Why a block is not free. Marks are counted: a block keeps one until each is removed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Mark {
-    /// A claim holds it.
-    Held,
-    /// A reserved pool covers it.
-    Reserved,
-    /// It was released less than a reuse delay ago.
-    Resting,
-}
-
-/// What a search counts as free.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Reach {
-    /// Only space with no mark.
-    Fresh,
-    /// Resting space too.
-    Resting,
-}
-
-impl Reach {
-    /// In the order in which space is drawn.
-    pub const ALL: [Self; 2] = [Self::Fresh, Self::Resting];
-
-    fn obstacles(self) -> &'static [Mark] {
-        match self {
-            Self::Fresh => &[Mark::Held, Mark::Reserved, Mark::Resting],
-            Self::Resting => &[Mark::Held, Mark::Reserved],
-        }
-    }
-}
 
 /// A small number that is a block's own for as long as it has a mark.
 pub(crate) type Slot = usize;

@@ -1,7 +1,10 @@
 //! Recording when the ledger, and each controller's part of it, was being kept.
 
+mod index;
+
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
+pub(crate) use self::index::Coverage;
 use crate::{
     Areas, Cause, Change, Claim, ClaimKey, Controller, Ended, Error, Gap, Holding, Ledger, Name,
     Past, Record, Time,
@@ -11,35 +14,6 @@ use crate::{
 const GAPS: usize = 1000;
 /// How long before it is reported a change may have happened.
 const REPORTING_DELAY: Duration = Duration::from_secs(5);
-
-#[derive(Debug, Default)]
-pub(crate) struct Coverage {
-    pub controllers: BTreeMap<Name, Controller>,
-    gaps: BTreeMap<(Name, u64), Arc<Gap>>,
-}
-
-impl Coverage {
-    pub fn insert(&mut self, gap: &Arc<Gap>) {
-        self.gaps.insert((gap.manager.clone(), gap.sequence), gap.clone());
-    }
-
-    pub fn remove(&mut self, gap: &Gap) -> Option<Arc<Gap>> {
-        self.gaps.remove(&(gap.manager.clone(), gap.sequence))
-    }
-
-    pub fn gaps(&self) -> impl ExactSizeIterator<Item = &Arc<Gap>> {
-        self.gaps.values()
-    }
-
-    /// One manager's, or with an empty name everyone's, oldest first.
-    pub fn of(&self, manager: &str) -> impl DoubleEndedIterator<Item = &Arc<Gap>> + use<'_> {
-        self.gaps.range((manager.into(), 0)..=(manager.into(), u64::MAX)).map(|(_, gap)| gap)
-    }
-
-    pub fn open(&self, manager: &str, cause: Cause) -> Option<&Arc<Gap>> {
-        self.of(manager).rev().find(|gap| gap.until.is_none() && gap.cause == cause)
-    }
-}
 
 impl Ledger {
     /// Every gap, by manager and then oldest first.
@@ -171,7 +145,7 @@ impl Ledger {
             // Whole pools, so that the record stays small and seldom changes shape.
             if let Ended::Claim { claim, .. } = &past.what {
                 let pools = self.spaces.get(space).into_iter().flat_map(|it| it.pools_of(claim));
-                let ranges = pools.flat_map(|placed| placed.extent.ranges());
+                let ranges = pools.flat_map(|resolved| resolved.extent.ranges());
                 let around =
                     ranges.filter(|range| claim.blocks().any(|it| range.contains(it.into())));
                 added.extend(around.map(|range| (space.clone(), *range)));
