@@ -14,7 +14,7 @@ use crate::{
     cloud::Cloud,
     credentials::Login,
     metrics,
-    pace::{Quota, retry_after},
+    quota::{Quota, retry_after},
 };
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -24,11 +24,6 @@ const LARGEST_REPLY: usize = 64 << 20;
 const MOST_PAGES: usize = 1000;
 /// For a 429 that names no time.
 const DEFAULT_PAUSE: Duration = Duration::from_secs(1);
-
-/// Whether `name` stays one segment of a URL's path.
-pub(crate) fn is_segment(name: &str) -> bool {
-    !matches!(name, "" | "." | "..") && !name.contains(|c: char| c == '/' || c.is_control())
-}
 
 pub(crate) struct Client {
     cloud: Cloud,

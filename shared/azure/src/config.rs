@@ -4,7 +4,7 @@ use std::{fs, io::Read, path::Path, time::Duration};
 
 use anyhow::{Context, ensure};
 
-use crate::{Tags, cloud::Cloud, credentials::Login, file::File};
+use crate::{Tags, cloud::Cloud, credentials::Login, file::File, resource_id::is_segment};
 
 const LARGEST_FILE: u64 = 1 << 20;
 
@@ -89,7 +89,7 @@ fn seconds(file: &File, key: &str) -> anyhow::Result<Option<Duration>> {
 fn name(file: &File, key: &str) -> anyhow::Result<Option<String>> {
     let value = file.text(key);
     if let Some(value) = &value {
-        ensure!(crate::client::is_segment(value), "{key} must be a plain name, not {value:?}");
+        ensure!(is_segment(value), "{key} must be a plain name, not {value:?}");
     }
     Ok(value)
 }

@@ -29,7 +29,7 @@ mod file;
 mod machines;
 mod metrics;
 mod operation;
-mod pace;
+mod quota;
 mod resource_id;
 mod route_table;
 mod tags;

@@ -8,7 +8,7 @@ use reqwest::Url;
 use crate::{
     Error, Kind,
     client::{Client, Reply},
-    pace::retry_after,
+    quota::retry_after,
 };
 
 const LONGEST_OPERATION: Duration = Duration::from_secs(600);

@@ -4,9 +4,12 @@ use std::{fmt, hash::Hash};
 
 use serde::Deserialize;
 
-use crate::client::is_segment;
-
 const SCALE_SETS: &str = "virtualMachineScaleSets";
+
+/// Whether `name` stays one segment of a URL's path.
+pub(crate) fn is_segment(name: &str) -> bool {
+    !matches!(name, "" | "." | "..") && !name.contains(|c: char| c == '/' || c.is_control())
+}
 
 /// The path of a resource, or of a list of them, in a resource group. Two that differ only in case
 /// are equal, as they are to ARM.

@@ -5,51 +5,12 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use crate::{
-    Change, Error, Remote, Remotes, Replica, Row, Tls,
+    Change, Config, Error, Remote, Replica, Row,
     connection::{Connection, Message},
 };
 
 /// The database in which a server describes the others that it serves.
 const SERVER: &str = "_Server";
-
-/// What to connect to, and what to copy.
-#[derive(Clone, Debug)]
-pub struct Config {
-    /// The database's servers.
-    pub remotes: Remotes,
-    /// Needed if any of them is `ssl:`.
-    pub tls: Option<Tls>,
-    /// Such as `OVN_Northbound`.
-    pub database: &'static str,
-    /// The tables to copy, each with its columns.
-    pub tables: &'static [(&'static str, &'static [&'static str])],
-    /// The deadline of each request. Without a quorum a transaction would hang for ever.
-    pub request_timeout: Duration,
-    /// After this much silence an echo is sent, and after as much again the server is given up.
-    /// It is also how long a server may take to accept a connection.
-    pub probe_interval: Duration,
-    /// The bytes in one message from the server. A snapshot is one message.
-    pub message_limit: usize,
-}
-
-impl Config {
-    /// No TLS, 30 seconds for a request, a probe after 10, and messages of up to 256 MiB.
-    pub fn new(
-        remotes: Remotes,
-        database: &'static str,
-        tables: &'static [(&'static str, &'static [&'static str])],
-    ) -> Self {
-        Self {
-            remotes,
-            tls: None,
-            database,
-            tables,
-            request_timeout: Duration::from_secs(30),
-            probe_interval: Duration::from_secs(10),
-            message_limit: 256 << 20,
-        }
-    }
-}
 
 /// Opens sessions, one after another.
 pub struct Client {

@@ -6,6 +6,7 @@
 #![warn(missing_docs)]
 
 mod client;
+mod config;
 mod connection;
 mod frame;
 pub mod operation;
@@ -13,7 +14,8 @@ mod remote;
 mod replica;
 mod tls;
 
-pub use client::{Client, Config, Session};
+pub use client::{Client, Session};
+pub use config::Config;
 pub use remote::{Remote, Remotes};
 pub use replica::{Change, Datum, Replica, Row};
 pub use tls::Tls;
