@@ -20,11 +20,11 @@ use crate::{
     flags::Settings,
     metrics::{METRICS, TermGauges},
     node::Node,
-    plan::{Plan, Standing, Step, Table, plan},
+    plan::{Plan, RouteStatus, Step, Table, plan},
     provider::Provider,
     ranges,
     report::Reporter,
-    trouble::Trouble,
+    retry::Retries,
     wake::Wake,
 };
 
@@ -52,7 +52,7 @@ struct Controller<P> {
     routed: HashSet<Block>,
     wake: Arc<Wake>,
     reporter: Arc<Reporter>,
-    trouble: Trouble,
+    retries: Retries,
     /// What the last pass logged, so that the next does not repeat it.
     said: HashSet<String>,
 }
@@ -65,11 +65,11 @@ pub async fn run(
     wake: Arc<Wake>,
 ) -> anyhow::Result<()> {
     let _gauges = TermGauges::start();
-    let (pace, period) = (provider.pace(), settings.period);
+    let (timing, period) = (provider.timing(), settings.period);
     let nodes = Resource::of::<k8s_openapi::api::core::v1::Node>(&term)
         .on_every_node(settings.policy.local.is_some());
     let (store, departures) = (Store::default(), Departures::default());
-    let reporter = Reporter::start(&term, store.clone(), settings.conditions, pace.settle);
+    let reporter = Reporter::start(&term, store.clone(), settings.conditions, timing.settle);
     let listeners = (wake.clone(), departures.clone(), reporter.clone());
     nodes.watch(&store, move |change| {
         node_changed(&change, &listeners.0, &listeners.1, &listeners.2)
@@ -93,25 +93,25 @@ pub async fn run(
         routed: HashSet::new(),
         wake,
         reporter,
-        trouble: Trouble::default(),
+        retries: Retries::default(),
         said: HashSet::new(),
     };
     loop {
         match this.pass().await {
             Ok(again) => {
                 METRICS.passes.with_label_values(&["success"]).inc();
-                this.trouble = Trouble::default();
+                this.retries = Retries::default();
                 if again != Some(Duration::ZERO) {
                     first_pass.take().map(|first_pass| first_pass.send(()));
                 }
                 let wait = jitter(period).min(again.unwrap_or(Duration::MAX));
-                this.wake.next(wait, pace.debounce).await;
+                this.wake.next(wait, timing.debounce).await;
             }
             Err(error) => {
                 METRICS.passes.with_label_values(&["error"]).inc();
                 tracing::warn!(error = format!("{error:#}"), "the pass failed; will try again");
                 // Changes to Nodes do not cut this short.
-                sleep(this.trouble.count(&error, Instant::now())).await;
+                sleep(this.retries.count(&error, Instant::now())).await;
             }
         }
     }
@@ -149,8 +149,8 @@ impl<P: Provider> Controller<P> {
 
         if self.term.mode() == Mode::Observe {
             let steps = plan.steps.iter().map(Step::to_string);
-            let chores = self.provider.chores(&read).into_iter().map(String::from);
-            self.say_once(steps.chain(chores).map(|what| format!("would {what}")).collect());
+            let other_changes = self.provider.other_changes(&read).into_iter().map(String::from);
+            self.say_once(steps.chain(other_changes).map(|what| format!("would {what}")).collect());
             self.publish(&plan, &[]);
             return Ok(None);
         }
@@ -226,16 +226,16 @@ impl<P: Provider> Controller<P> {
         for node in nodes {
             let Some(verdict) = plan.verdicts.get_mut(&node.meta.name) else { continue };
             if self.reporter.is_routed(&node.meta) {
-                verdict.standing = Standing::Routed;
+                verdict.status = RouteStatus::Routed;
             } else if node.body.as_ref().is_ok_and(Node::is_marked_routed) {
-                verdict.standing = Standing::Unknown;
+                verdict.status = RouteStatus::Unknown;
             }
         }
         self.report_failure(plan, error);
     }
 
     fn report_failure(&self, mut plan: Plan, error: &anyhow::Error) {
-        if !self.trouble.concerns_nodes(error, Instant::now()) {
+        if !self.retries.concerns_nodes(error, Instant::now()) {
             return;
         }
         if let Some(name) = &self.settings.policy.local {
@@ -248,10 +248,10 @@ impl<P: Provider> Controller<P> {
                 node.is_some_and(|it| it.body.as_ref().is_ok_and(Node::is_marked_routed))
             };
             // One failed write leaves a whole table unconfirmed, while its older routes carry on.
-            if verdict.standing == Standing::Pending
-                || verdict.standing == Standing::Unconfirmed && !works()
+            if verdict.status == RouteStatus::Pending
+                || verdict.status == RouteStatus::Unconfirmed && !works()
             {
-                verdict.standing = Standing::Failed(format!("{error:#}"));
+                verdict.status = RouteStatus::Failed(format!("{error:#}"));
             }
         }
         self.publish(&plan, &[]);

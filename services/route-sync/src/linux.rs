@@ -17,7 +17,7 @@ use rtnetlink::{
 
 use crate::{
     plan::{Entry, Route, Step, Table},
-    provider::{Pace, Provider, Written},
+    provider::{Provider, Timing, Written},
     wake::Wake,
 };
 
@@ -76,8 +76,8 @@ impl Kernel {
 impl Provider for Kernel {
     type Snapshot = Vec<RouteMessage>;
 
-    fn pace(&self) -> Pace {
-        Pace { debounce: Duration::from_millis(10), settle: Duration::ZERO }
+    fn timing(&self) -> Timing {
+        Timing { debounce: Duration::from_millis(10), settle: Duration::ZERO }
     }
 
     async fn read(&mut self) -> anyhow::Result<Vec<RouteMessage>> {

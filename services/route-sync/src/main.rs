@@ -13,7 +13,7 @@ mod plan;
 mod provider;
 mod ranges;
 mod report;
-mod trouble;
+mod retry;
 mod wake;
 
 use std::{process::ExitCode, sync::Arc};

@@ -6,7 +6,7 @@ use crate::plan::{Step, Table};
 
 /// How a provider wants its passes timed.
 #[derive(Clone, Copy, Debug)]
-pub struct Pace {
+pub struct Timing {
     /// How long a change waits for others to join it.
     pub debounce: Duration,
     /// How long a written route takes to carry packets.
@@ -29,7 +29,7 @@ pub struct Written {
 /// An error that comes of sharing the table or a quota. Nodes hear of it only if it lasts.
 #[derive(Debug, thiserror::Error)]
 #[error("{message}")]
-pub struct Passing {
+pub struct TransientError {
     pub message: String,
     /// How long the provider has asked to be left alone.
     pub wait: Option<Duration>,
@@ -40,7 +40,7 @@ pub trait Provider {
     /// The table as it was at one moment.
     type Snapshot;
 
-    fn pace(&self) -> Pace;
+    fn timing(&self) -> Timing;
 
     async fn read(&mut self) -> anyhow::Result<Self::Snapshot>;
 
@@ -48,10 +48,10 @@ pub trait Provider {
     fn table<'a>(&self, read: &Self::Snapshot, nodes: impl Iterator<Item = &'a str>) -> Table;
 
     /// What it would put right besides routes.
-    fn chores(&self, _read: &Self::Snapshot) -> Vec<&'static str> {
+    fn other_changes(&self, _read: &Self::Snapshot) -> Vec<&'static str> {
         Vec::new()
     }
 
-    /// Carries out its chores and as many of `steps` as it can. With neither, it writes nothing.
+    /// Carries out its other changes and as many of `steps` as it can. With neither, it writes nothing.
     async fn write(&mut self, read: Self::Snapshot, steps: &[Step]) -> anyhow::Result<Written>;
 }

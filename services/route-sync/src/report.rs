@@ -10,7 +10,7 @@ use tokio::time::Instant;
 
 use crate::{
     node::{CONDITION, Condition, Node, ROUTED, UNROUTED},
-    plan::{Standing, Verdict, reason},
+    plan::{RouteStatus, Verdict, reason},
 };
 
 /// Bounds the PATCHes in flight.
@@ -93,17 +93,19 @@ impl Reporter {
     fn next_report(&self, old: Option<&Report>, verdict: &Verdict) -> Report {
         let (was, unsettled) =
             old.map_or((&State::AsItIs, false), |old| (&old.state, old.unsettled));
-        let (state, unsettled) = match (&verdict.standing, was) {
-            (Standing::Routed, State::Routed { .. }) => (was.clone(), false),
-            (Standing::Routed, _) => {
+        let (state, unsettled) = match (&verdict.status, was) {
+            (RouteStatus::Routed, State::Routed { .. }) => (was.clone(), false),
+            (RouteStatus::Routed, _) => {
                 let wait = if unsettled { self.settle } else { Duration::ZERO };
                 (State::Routed { from: Instant::now() + wait }, false)
             }
-            (Standing::Failed(why), _) => (State::Failed(why.clone()), true),
+            (RouteStatus::Failed(why), _) => (State::Failed(why.clone()), true),
             // A failure stands while the write is tried again.
-            (Standing::Pending | Standing::Unconfirmed, State::Failed(_)) => (was.clone(), true),
-            (Standing::Pending | Standing::Unconfirmed, _) => (State::AsItIs, true),
-            (Standing::Unknown, _) => (State::AsItIs, unsettled),
+            (RouteStatus::Pending | RouteStatus::Unconfirmed, State::Failed(_)) => {
+                (was.clone(), true)
+            }
+            (RouteStatus::Pending | RouteStatus::Unconfirmed, _) => (State::AsItIs, true),
+            (RouteStatus::Unknown, _) => (State::AsItIs, unsettled),
         };
         let mut findings = verdict.findings.clone();
         if let State::Failed(why) = &state {

@@ -56,7 +56,7 @@ pub async fn client(service: &str, kubeconfig: Option<&Path>) -> anyhow::Result<
     let host = config.cluster_url.authority().map(ToString::to_string).unwrap_or_default();
     let builder =
         ClientBuilder::try_from(config).context("cannot use the cluster's credentials")?;
-    let bounded = |inner| Bounded { inner, host: host.clone(), holds: Default::default() };
+    let bounded = |inner| Bounded { inner, host: host.clone(), retry_after: Default::default() };
     Ok(builder.with_layer(&layer_fn(bounded)).build())
 }
 
@@ -85,9 +85,9 @@ pub fn describe(error: &kube::Error) -> String {
 
 /// Until when the API server has asked not to be called.
 #[derive(Clone, Default)]
-struct Hold(Arc<Mutex<Option<Instant>>>);
+struct RetryAfter(Arc<Mutex<Option<Instant>>>);
 
-impl Hold {
+impl RetryAfter {
     async fn wait(&self) {
         let until = || self.0.lock().filter(|until| *until > Instant::now());
         while let Some(until) = until() {
@@ -105,7 +105,7 @@ impl Hold {
     }
 }
 
-/// The answer to a call that would have to wait too long for a [`Hold`].
+/// The answer to a call that would have to wait too long for a [`RetryAfter`].
 const STILL_HELD: &str = r#"{"kind": "Status", "apiVersion": "v1", "status": "Failure", "code": 429,
     "reason": "TooManyRequests", "message": "not sent: the API server has asked for a pause"}"#;
 
@@ -118,7 +118,7 @@ struct Bounded<S> {
     host: String,
     /// For all else, and for Leases: flow control has a priority level for elections alone, and
     /// holding their calls back for another's sake would cost the Lease.
-    holds: [Hold; 2],
+    retry_after: [RetryAfter; 2],
 }
 
 impl<S> Service<Request<Body>> for Bounded<S>
@@ -141,16 +141,16 @@ where
             .is_some_and(|query| query.split('&').any(|pair| pair == "watch=true"));
         let (method, host) = (request.method().clone(), self.host.clone());
         let is_lease = request.uri().path().contains("/apis/coordination.k8s.io/");
-        let hold = self.holds[usize::from(is_lease)].clone();
+        let retry_after = self.retry_after[usize::from(is_lease)].clone();
         // Nothing is sent until this is awaited.
         let response = self.inner.call(request);
         let complete = async move {
             // A call that was never sent must not look like one whose answer was lost.
-            if tokio::time::timeout(DEADLINE / 2, hold.wait()).await.is_err() {
+            if tokio::time::timeout(DEADLINE / 2, retry_after.wait()).await.is_err() {
                 return Ok(Response::builder().status(429).body(full(Vec::from(STILL_HELD)))?);
             }
             let response = response.await?;
-            hold.obey(&response);
+            retry_after.obey(&response);
             if is_watch && response.status().is_success() {
                 return Ok(response);
             }

@@ -77,12 +77,12 @@ struct Candidate {
     /// More annotations, which change and which outlast the holder.
     notes: Mutex<BTreeMap<String, String>>,
     timing: LeaseFlags,
-    seen: watch::Sender<Seen>,
+    observed: watch::Sender<ObservedRecord>,
     leading: IntGauge,
 }
 
 /// The last record seen, and since when it has looked like that.
-struct Seen {
+struct ObservedRecord {
     lease: Option<Lease>,
     since: Instant,
 }
@@ -127,7 +127,7 @@ impl Election {
             annotations,
             notes: Mutex::default(),
             timing: timing.clone(),
-            seen: watch::Sender::new(Seen { lease: None, since: Instant::now() }),
+            observed: watch::Sender::new(ObservedRecord { lease: None, since: Instant::now() }),
             leading: LEADING.with_label_values(&[name]),
         });
         service.spawn_vital("the Lease watch", candidate.clone().follow());
@@ -141,8 +141,8 @@ impl Election {
 
     /// The holder as last seen, which may be this process.
     pub fn holder(&self) -> Option<Holder> {
-        let seen = self.0.seen.borrow();
-        let lease = seen.lease.as_ref()?;
+        let observed = self.0.observed.borrow();
+        let lease = observed.lease.as_ref()?;
         Some(Holder {
             identity: holder_of(lease)?.into(),
             annotations: lease.annotations().clone(),
@@ -151,7 +151,7 @@ impl Election {
 
     /// An annotation of the Lease as last seen, whether or not anyone holds it.
     pub fn note(&self, key: &str) -> Option<String> {
-        self.0.seen.borrow().lease.as_ref()?.annotations().get(key).cloned()
+        self.0.observed.borrow().lease.as_ref()?.annotations().get(key).cloned()
     }
 
     /// Sets an annotation that goes out with the next renewal or with the release, and stays on the
@@ -163,7 +163,7 @@ impl Election {
     /// Stands for election until this process holds the Lease.
     pub async fn win(&self) -> Leadership {
         let candidate = &self.0;
-        let mut seen = candidate.seen.subscribe();
+        let mut observed = candidate.observed.subscribe();
         candidate.notes.lock().clear();
         loop {
             let started = Instant::now();
@@ -181,17 +181,17 @@ impl Election {
                 Err(_) => tracing::warn!(lease = candidate.name, "timed out taking the Lease"),
             }
             let retry = Instant::now() + jitter(candidate.timing.retry_period);
-            let expiry = seen.borrow().expiry().filter(|expiry| *expiry > started);
+            let expiry = observed.borrow().expiry().filter(|expiry| *expiry > started);
             tokio::select! {
                 () = sleep_until(expiry.map_or(retry, |expiry| expiry.min(retry))) => {}
                 // Only a fresh release cuts the wait short, or a refused write would be repeated hotly.
-                _ = seen.wait_for(|seen| seen.since > started && seen.expiry().is_none()) => {}
+                _ = observed.wait_for(|observed| observed.since > started && observed.expiry().is_none()) => {}
             }
         }
     }
 }
 
-impl Seen {
+impl ObservedRecord {
     /// When the holder's right runs out; `None` if there is no holder.
     fn expiry(&self) -> Option<Instant> {
         let lease = self.lease.as_ref().filter(|lease| holder_of(lease).is_some())?;
@@ -226,11 +226,11 @@ impl Candidate {
     }
 
     fn see(&self, lease: Option<Lease>) {
-        self.seen.send_if_modified(|seen| {
-            let changed = seen.lease.as_ref().map(|lease| &lease.spec)
+        self.observed.send_if_modified(|observed| {
+            let changed = observed.lease.as_ref().map(|lease| &lease.spec)
                 != lease.as_ref().map(|lease| &lease.spec);
             if changed {
-                *seen = Seen { lease, since: Instant::now() };
+                *observed = ObservedRecord { lease, since: Instant::now() };
             }
             changed
         });
@@ -244,7 +244,8 @@ impl Candidate {
     async fn try_to_take(&self) -> kube::Result<Option<Lease>> {
         let current = self.api.get_opt(&self.name).await?;
         self.see(current.clone());
-        let in_force = self.seen.borrow().expiry().is_some_and(|expiry| Instant::now() < expiry);
+        let in_force =
+            self.observed.borrow().expiry().is_some_and(|expiry| Instant::now() < expiry);
         match current {
             Some(lease) if in_force && !self.holds(&lease) => Ok(None),
             current => self.write(current.unwrap_or_default()).await,

@@ -13,11 +13,11 @@ use anyhow::Context;
 use cadastre_azure::{Config, Error, Kind, Route, RouteTable, RouteTableClient, Tags};
 use cadastre_ledger::Block;
 
-use self::{batch::Batcher, names::Namesakes};
+use self::{batch::Batcher, names::NodeNames};
 use crate::{
     flags::AzureFlags,
     plan::{Entry, Step, Table},
-    provider::{Pace, Passing, Provider, Written},
+    provider::{Provider, Timing, TransientError, Written},
 };
 
 const DEBOUNCE: Duration = Duration::from_millis(250);
@@ -78,8 +78,8 @@ impl Account {
 impl Provider for Azure {
     type Snapshot = Snapshot;
 
-    fn pace(&self) -> Pace {
-        Pace { debounce: DEBOUNCE, settle: self.account.settle }
+    fn timing(&self) -> Timing {
+        Timing { debounce: DEBOUNCE, settle: self.account.settle }
     }
 
     async fn read(&mut self) -> anyhow::Result<Snapshot> {
@@ -93,7 +93,7 @@ impl Provider for Azure {
         }
         if !state.eq_ignore_ascii_case("Failed") {
             let message = format!("the route table is busy: its state is {state}");
-            return Err(Passing { message, wait: None }.into());
+            return Err(TransientError { message, wait: None }.into());
         }
         Ok(match self.failed.as_ref().filter(|it| essence(&it.sent) == essence(&routes)) {
             Some(ours) => {
@@ -104,12 +104,12 @@ impl Provider for Azure {
     }
 
     fn table<'a>(&self, read: &Snapshot, nodes: impl Iterator<Item = &'a str>) -> Table {
-        let namesakes = Namesakes::new(nodes);
+        let node_names = NodeNames::new(nodes);
         let entries = read.routes.iter().enumerate().filter_map(|(at, route)| {
             // What is not a prefix is a service tag.
             let prefix = Block::from_kubernetes(route.prefix()).ok()?;
             let hop = route.next_hop();
-            let node = hop.and_then(|_| namesakes.node(route.name(), route.prefix(), prefix));
+            let node = hop.and_then(|_| node_names.node(route.name(), route.prefix(), prefix));
             let (label, confirmed) = (route.name().into(), read.confirmed);
             Some(Entry { at, label, prefix, hop, marked: node.is_some(), node, confirmed })
         });
@@ -120,17 +120,18 @@ impl Provider for Azure {
         }
     }
 
-    fn chores(&self, Snapshot { table, .. }: &Snapshot) -> Vec<&'static str> {
+    fn other_changes(&self, Snapshot { table, .. }: &Snapshot) -> Vec<&'static str> {
         let exists = table.etag().is_some();
         let retag = self.account.tags.corrected(&table.tags()).is_some();
-        let chores = [(CREATE, !exists), (REPAIR, exists && !table.is_settled()), (RETAG, retag)];
-        chores.into_iter().filter_map(|(chore, due)| due.then_some(chore)).collect()
+        let other_changes =
+            [(CREATE, !exists), (REPAIR, exists && !table.is_settled()), (RETAG, retag)];
+        other_changes.into_iter().filter_map(|(chore, due)| due.then_some(chore)).collect()
     }
 
     async fn write(&mut self, read: Snapshot, steps: &[Step]) -> anyhow::Result<Written> {
         // Any PUT creates or repairs the table, and confirms the routes that are right already.
         let (retag, must): (Vec<_>, Vec<_>) =
-            self.chores(&read).into_iter().partition(|it| *it == RETAG);
+            self.other_changes(&read).into_iter().partition(|it| *it == RETAG);
         let steps: Vec<_> =
             steps.iter().filter(|it| !it.only_confirms()).map(|it| (it.to_string(), it)).collect();
         let work: Vec<_> = steps
@@ -233,7 +234,7 @@ fn explain(verb: &str, error: &Error) -> anyhow::Error {
     let message = format!("cannot {verb} the route table: {error}");
     match error.kind {
         Kind::PreconditionFailed | Kind::Busy | Kind::Throttled => {
-            Passing { message, wait: error.retry_after }.into()
+            TransientError { message, wait: error.retry_after }.into()
         }
         _ => anyhow::Error::msg(message),
     }

@@ -23,9 +23,9 @@ pub fn name(node: &str, prefix: Block, taken: impl Fn(&str) -> bool) -> String {
 }
 
 /// Nodes, by each way in which a route's name can start.
-pub struct Namesakes<'a>(HashMap<String, &'a str>);
+pub struct NodeNames<'a>(HashMap<String, &'a str>);
 
-impl<'a> Namesakes<'a> {
+impl<'a> NodeNames<'a> {
     pub fn new(nodes: impl Iterator<Item = &'a str>) -> Self {
         Self(nodes.flat_map(|node| [(shortened(node), node), (node.into(), node)]).collect())
     }
@@ -61,7 +61,7 @@ mod tests {
 
     #[test]
     fn only_names_that_a_route_controller_would_write_are_recognised() {
-        let nodes = Namesakes::new(["node-1", "node-10"].into_iter());
+        let nodes = NodeNames::new(["node-1", "node-10"].into_iter());
         for (name, spelled, expected) in [
             ("node-1____102440024", "10.244.0.0/24", Some("node-1")),
             ("NODE-10____102440024", "10.244.0.0/24", Some("node-10")),
@@ -83,12 +83,15 @@ mod tests {
     #[test]
     fn every_name_fits_and_leads_back_to_its_node() {
         let nodes: Vec<_> = (1..=253).map(|length| "n".repeat(length)).collect();
-        let namesakes = Namesakes::new(nodes.iter().map(String::as_str));
+        let node_names = NodeNames::new(nodes.iter().map(String::as_str));
         for cidr in ["10.244.255.0/24", "fdff:ffff:ffff:ffff:ffff:ffff:ffff:ffff/128"] {
             for node in &nodes {
                 let name = name(node, cidr.parse().unwrap(), |_| false);
                 assert!(name.len() <= LONGEST, "{name}");
-                assert_eq!(namesakes.node(&name, cidr, cidr.parse().unwrap()).as_ref(), Some(node));
+                assert_eq!(
+                    node_names.node(&name, cidr, cidr.parse().unwrap()).as_ref(),
+                    Some(node)
+                );
             }
         }
     }

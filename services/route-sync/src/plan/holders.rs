@@ -9,10 +9,10 @@ use super::Entry;
 use crate::node::Node;
 
 /// The outcome for each Node's block that overlaps another Node's.
-pub struct Holders<'a>(HashMap<(&'a str, Block), Contest>);
+pub struct Holders<'a>(HashMap<(&'a str, Block), Conflict>);
 
 #[derive(Clone)]
-pub struct Contest {
+pub struct Conflict {
     pub lost: bool,
     pub note: String,
 }
@@ -44,7 +44,7 @@ impl<'a> Holders<'a> {
 
         // The blocks here never overlap, so only the last that starts by a block's end can reach it.
         let mut held = BTreeMap::new();
-        let mut contests = HashMap::new();
+        let mut conflicts = HashMap::new();
         for (_, name, block) in claims {
             let before = held.range(..=block.last()).next_back().map(|(_, holder)| *holder);
             let Some((holder, theirs)) =
@@ -54,15 +54,15 @@ impl<'a> Holders<'a> {
                 continue;
             };
             let note = format!("{block} overlaps {theirs} of Node {holder}, which keeps its route");
-            contests.insert((name, block), Contest { lost: true, note });
+            conflicts.insert((name, block), Conflict { lost: true, note });
             let note =
                 format!("{theirs} overlaps {block} of Node {name}; this Node keeps its route");
-            contests.entry((holder, theirs)).or_insert(Contest { lost: false, note });
+            conflicts.entry((holder, theirs)).or_insert(Conflict { lost: false, note });
         }
-        Self(contests)
+        Self(conflicts)
     }
 
-    pub fn contest(&self, node: &str, block: Block) -> Option<Contest> {
+    pub fn conflict(&self, node: &str, block: Block) -> Option<Conflict> {
         self.0.get(&(node, block)).cloned()
     }
 }

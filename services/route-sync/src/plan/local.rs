@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use cadastre_controller::Finding;
 use cadastre_ledger::Family;
 
-use super::{Plan, Route, Standing, Step, Verdict, reason};
+use super::{Plan, Route, RouteStatus, Step, Verdict, reason};
 
 impl Plan {
     /// The verdict on the Node whose table this is, given the steps that the kernel has refused.
@@ -18,7 +18,7 @@ impl Plan {
             refused.iter().filter_map(|(step, why)| Some((step.route()?, why))).collect();
         let failed: HashSet<&Route> = failures.iter().map(|(route, _)| *route).collect();
         if self.steps.iter().filter_map(Step::route).any(|route| !failed.contains(route)) {
-            verdict.standing = verdict.standing.max(Standing::Pending);
+            verdict.status = verdict.status.max(RouteStatus::Pending);
         }
         let is_older = |peer: &str| {
             self.verdicts.get(peer).is_some_and(|it| it.meta.seniority() < verdict.meta.seniority())
@@ -35,9 +35,9 @@ impl Plan {
 
         // What is wrong with a peer itself, its own copy reports.
         let in_the_way = self.blocked.iter().filter(|it| it.by_table).map(|it| &it.why);
-        let mut troubles = failures.iter().map(|(_, why)| *why).chain(in_the_way);
-        match (cut_off, troubles.next(), troubles.count()) {
-            (Some(why), ..) => verdict.standing = verdict.standing.max(Standing::Failed(why)),
+        let mut problems = failures.iter().map(|(_, why)| *why).chain(in_the_way);
+        match (cut_off, problems.next(), problems.count()) {
+            (Some(why), ..) => verdict.status = verdict.status.max(RouteStatus::Failed(why)),
             (None, Some(why), 0) => verdict.findings.push(Finding::new(reason::FAILED, why)),
             (None, Some(why), more) => {
                 let note = format!("{why} (and {more} more)");

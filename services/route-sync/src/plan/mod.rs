@@ -86,7 +86,7 @@ pub enum Step {
 
 /// How a Node's routes stand, from best to worst.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Standing {
+pub enum RouteStatus {
     /// All are in the table.
     Routed,
     /// It has no pod CIDR, or a route that cannot be judged. Its condition is left alone.
@@ -103,7 +103,7 @@ pub enum Standing {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Verdict {
     pub meta: Meta,
-    pub standing: Standing,
+    pub status: RouteStatus,
     pub findings: Vec<Finding>,
 }
 
@@ -130,9 +130,9 @@ impl Plan {
     /// Records that one of a Node's routes cannot be written, unless it has a reason already.
     pub fn fail(&mut self, node: &str, why: &str) {
         if let Some(verdict) = self.verdicts.get_mut(node)
-            && !matches!(verdict.standing, Standing::Failed(_))
+            && !matches!(verdict.status, RouteStatus::Failed(_))
         {
-            verdict.standing = Standing::Failed(why.into());
+            verdict.status = RouteStatus::Failed(why.into());
         }
     }
 }

@@ -9,7 +9,8 @@ use cadastre_controller::{Finding, Object};
 use cadastre_ledger::{AddressSet, Block, Family};
 
 use super::{
-    Blocked, Entry, Plan, Policy, Route, Standing, Step, Table, Verdict, holders::Holders, reason,
+    Blocked, Entry, Plan, Policy, Route, RouteStatus, Step, Table, Verdict, holders::Holders,
+    reason,
 };
 use crate::node::Node;
 
@@ -58,23 +59,23 @@ impl<'a> Planner<'a> {
     fn judge(&mut self, object: &Object<Node>) -> Vec<Route> {
         let meta = &object.meta;
         let mut verdict =
-            Verdict { meta: meta.clone(), standing: Standing::Routed, findings: vec![] };
+            Verdict { meta: meta.clone(), status: RouteStatus::Routed, findings: vec![] };
         let mut additions = Vec::new();
         match &object.body {
             Err(error) => {
                 let entries = self.by_prefix.values().flatten();
                 self.kept.extend(entries.filter(|it| it.may_serve(&meta.name)).map(|it| it.at));
-                verdict.standing = Standing::Unknown;
+                verdict.status = RouteStatus::Unknown;
                 let note = format!("cannot read the Node, so its routes are left alone: {error}");
                 verdict.findings.push(Finding::new(reason::UNVERIFIED, note));
             }
             Ok(node) if self.policy.exempts_unmanaged && node.unmanaged => {}
-            Ok(node) if node.blocks.is_empty() => verdict.standing = Standing::Unknown,
+            Ok(node) if node.blocks.is_empty() => verdict.status = RouteStatus::Unknown,
             Ok(node) => {
                 for &block in &node.blocks {
-                    let standing =
+                    let status =
                         self.route(&meta.name, node, block, &mut verdict.findings, &mut additions);
-                    verdict.standing = verdict.standing.max(standing);
+                    verdict.status = verdict.status.max(status);
                 }
             }
         }
@@ -89,11 +90,11 @@ impl<'a> Planner<'a> {
         prefix: Block,
         findings: &mut Vec<Finding>,
         additions: &mut Vec<Route>,
-    ) -> Standing {
-        if let Some(contest) = self.holders.contest(name, prefix) {
-            findings.push(Finding::new(reason::CONTESTED, &contest.note));
-            if contest.lost {
-                return self.plan.block(contest.note, false);
+    ) -> RouteStatus {
+        if let Some(conflict) = self.holders.conflict(name, prefix) {
+            findings.push(Finding::new(reason::CONTESTED, &conflict.note));
+            if conflict.lost {
+                return self.plan.block(conflict.note, false);
             }
         }
         let present = self.by_prefix.get(&prefix).cloned().unwrap_or_default();
@@ -114,11 +115,15 @@ impl<'a> Planner<'a> {
                 present.iter().any(|it| forwards(it))
             };
             let unsure = hop.is_err() && !present.is_empty();
-            return if works || unsure { Standing::Unknown } else { self.plan.block(note, false) };
+            return if works || unsure {
+                RouteStatus::Unknown
+            } else {
+                self.plan.block(note, false)
+            };
         }
         let (ours, foreign): (Vec<&Entry>, Vec<_>) = present.into_iter().partition(|it| it.marked);
         let route = match &hop {
-            Ok(_) if is_local => return Standing::Routed,
+            Ok(_) if is_local => return RouteStatus::Routed,
             Ok(hop) => Route { node: name.into(), prefix, hop: *hop },
             Err(why) => {
                 // A Node that no longer says where it is has probably not moved.
@@ -128,7 +133,7 @@ impl<'a> Planner<'a> {
                 if silent && (kept.is_some() || is_local && node.is_marked_routed()) {
                     let note = format!("the route to {prefix} is kept as it is: {why}");
                     findings.push(Finding::new(reason::UNVERIFIED, note));
-                    return Standing::Unknown;
+                    return RouteStatus::Unknown;
                 }
                 return self.plan.block(format!("cannot route {prefix}: {why}"), false);
             }
@@ -137,12 +142,12 @@ impl<'a> Planner<'a> {
         if let Some(&right) = ours.iter().find(|it| forwards(it) && it.may_serve(name)) {
             if !right.confirmed && node.is_marked_unrouted() {
                 // It may be what fails every write, so it is taken out and then tried by itself.
-                return Standing::Pending;
+                return RouteStatus::Pending;
             }
             self.kept.insert(right.at);
             if !right.confirmed {
                 self.plan.steps.push(Step::Replace(right.clone(), route));
-                return Standing::Unconfirmed;
+                return RouteStatus::Unconfirmed;
             }
         } else if let Some(other) = foreign.iter().find(|it| !forwards(it)) {
             let why = format!(
@@ -159,12 +164,12 @@ impl<'a> Planner<'a> {
                 }
                 None => additions.push(route),
             }
-            return Standing::Pending;
+            return RouteStatus::Pending;
         } else if foreign.iter().any(|it| !it.confirmed) {
-            return Standing::Unknown;
+            return RouteStatus::Unknown;
         }
         self.plan.in_sync.push(route);
-        Standing::Routed
+        RouteStatus::Routed
     }
 
     /// The Node's first InternalIP of a family that is fit to be a next hop.
@@ -189,9 +194,9 @@ impl<'a> Planner<'a> {
 }
 
 impl Plan {
-    fn block(&mut self, why: String, by_table: bool) -> Standing {
+    fn block(&mut self, why: String, by_table: bool) -> RouteStatus {
         self.blocked.push(Blocked { why: why.clone(), by_table });
-        Standing::Failed(why)
+        RouteStatus::Failed(why)
     }
 
     /// Adds each Node's routes, all or none: half of them would use room and serve nobody.

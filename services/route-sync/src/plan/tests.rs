@@ -58,7 +58,7 @@ fn plan_of(policy: &Policy, nodes: &[impl AsRef<str>], table: &Table) -> Plan {
     plan(policy, &ranges(), &nodes.iter().collect::<Vec<_>>(), table)
 }
 
-/// The steps, then each Node's standing and the reasons of its findings.
+/// The steps, then each Node's status and the reasons of its findings.
 fn summary(plan: &Plan) -> String {
     let steps = plan.steps.iter().map(|step| match step {
         Step::Remove(entry) => format!("-{}", entry.prefix),
@@ -69,9 +69,9 @@ fn summary(plan: &Plan) -> String {
 }
 
 fn brief(verdict: &Verdict) -> String {
-    let standing = format!("{:?}", verdict.standing);
+    let status = format!("{:?}", verdict.status);
     let reasons: String = verdict.findings.iter().map(|it| format!(",{}", it.reason)).collect();
-    format!("{}:{}{reasons}", verdict.meta.name, standing.split('(').next().unwrap())
+    format!("{}:{}{reasons}", verdict.meta.name, status.split('(').next().unwrap())
 }
 
 const A: &str = "a 10.244.1.0/24 10.0.0.1";
@@ -266,7 +266,7 @@ fn any_table_comes_to_rest_with_foreign_routes_intact() {
                     after.entries.iter().filter(|it| it.prefix == *block && it.confirmed);
                 entries.any(|it| it.hop.is_some_and(|hop| node.addresses.contains(&hop)))
             };
-            let routed = again.verdicts[&meta.name].standing == Standing::Routed;
+            let routed = again.verdicts[&meta.name].status == RouteStatus::Routed;
             assert!(!routed || node.unmanaged || node.blocks.iter().all(reaches), "{case}");
         }
     }
