@@ -43,11 +43,11 @@ pub enum Mischief {
 /// A plain HTTP address for the API server.
 pub struct ApiProxy {
     address: SocketAddr,
-    line: Arc<Line>,
+    line: Arc<Shared>,
     _server: AbortOnDropHandle<()>,
 }
 
-struct Line {
+struct Shared {
     upstream: kube::Client,
     mischief: watch::Sender<Mischief>,
     cuts: watch::Sender<()>,
@@ -63,7 +63,7 @@ impl ApiProxy {
         let listener = TcpListener::bind(crate::free_address()).await.expect("a port");
         let address = listener.local_addr().expect("an address");
         let (mischief, cuts, expiries, expired, shed) = Default::default();
-        let line = Arc::new(Line { upstream, mischief, cuts, expiries, expired, shed });
+        let line = Arc::new(Shared { upstream, mischief, cuts, expiries, expired, shed });
         let server = tokio::spawn(line.clone().serve(listener));
         Self { address, line, _server: AbortOnDropHandle::new(server) }
     }
@@ -101,7 +101,7 @@ fn refusal(code: StatusCode, reason: &str) -> anyhow::Result<Response<Body>> {
     Ok(head.body(status.to_string().into())?)
 }
 
-impl Line {
+impl Shared {
     async fn serve(self: Arc<Self>, listener: TcpListener) {
         while let Ok((tcp, _)) = listener.accept().await {
             tcp.set_nodelay(true).ok();

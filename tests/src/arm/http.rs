@@ -1,11 +1,6 @@
 //! HTTPS for the stand-in, on a thread of its own so that a busy test does not skew its times.
 
-use std::{
-    collections::BTreeMap,
-    convert::Infallible,
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{collections::BTreeMap, convert::Infallible, sync::Arc, time::Instant};
 
 use bytes::Bytes;
 use http_body_util::{BodyExt, Full};
@@ -16,71 +11,7 @@ use serde_json::{Value, json};
 use tokio::sync::oneshot;
 use tokio_rustls::TlsAcceptor;
 
-use super::State;
-
-/// A request that the stand-in has answered.
-#[derive(Clone, Debug)]
-pub struct Request {
-    /// When it arrived.
-    pub at: Instant,
-    /// Such as `PUT`.
-    pub method: String,
-    /// Without the query.
-    pub path: String,
-    /// Decoded.
-    pub query: BTreeMap<String, String>,
-    /// By name, in lower case.
-    pub headers: BTreeMap<String, String>,
-    /// JSON, a form as an object, or null.
-    pub body: Value,
-    /// The status of the answer.
-    pub status: u16,
-}
-
-/// An answer.
-#[derive(Clone, Debug)]
-pub struct Reply {
-    pub(super) status: u16,
-    pub(super) body: Value,
-    pub(super) delay: Duration,
-    headers: Vec<(String, String)>,
-}
-
-impl Reply {
-    /// With a JSON body, or none for null.
-    pub fn new(status: u16, body: Value) -> Self {
-        Self { status, body, delay: Duration::ZERO, headers: Vec::new() }
-    }
-
-    /// Adds a header.
-    pub fn header(mut self, name: &str, value: impl ToString) -> Self {
-        self.headers.push((name.into(), value.to_string()));
-        self
-    }
-
-    pub(super) fn error(status: u16, code: &str, message: impl AsRef<str>) -> Self {
-        Self::new(status, json!({"error": {"code": code, "message": message.as_ref()}}))
-    }
-
-    pub(super) fn detail(mut self, code: &str, message: &str) -> Self {
-        self.body["error"]["details"] = json!([{"code": code, "message": message}]);
-        self
-    }
-
-    pub(super) fn not_found(resource: &str) -> Self {
-        Self::error(404, "ResourceNotFound", format!("The Resource '{resource}' was not found."))
-    }
-
-    pub(super) fn throttled(seconds: u64) -> Self {
-        Self::error(429, "SubscriptionRequestsThrottled", "Too many requests.")
-            .header("Retry-After", seconds)
-    }
-
-    pub(super) fn busy() -> Self {
-        Self::error(429, "RetryableError", "A retryable error occurred.")
-            .detail("RetryableErrorDueToAnotherOperation", "Another operation is in progress.")
-    }
-}
+use super::{Reply, Request, state::State};
 
 pub(super) struct Server {
     /// PEM.
@@ -92,7 +23,8 @@ impl Server {
     pub fn start(state: &Arc<Mutex<State>>) -> Self {
         let listener = std::net::TcpListener::bind(crate::free_address()).expect("a free port");
         listener.set_nonblocking(true).expect("a socket option");
-        state.lock().url = format!("https://{}", listener.local_addr().expect("an address"));
+        state.lock().endpoint.url =
+            format!("https://{}", listener.local_addr().expect("an address"));
         let (authority, tls) = identity().expect("a certificate");
         let (stop, stopped) = oneshot::channel();
         let state = state.clone();

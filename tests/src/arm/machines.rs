@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use super::{Reply, Request, State, Vm, state::unsupported};
+use super::{Reply, Request, Vm, endpoint::Endpoint};
 
 #[derive(Default)]
 pub(super) struct Machines {
@@ -28,11 +28,14 @@ impl Machines {
         let (id, inside) = (id.to_lowercase(), id.to_lowercase() + "/");
         self.resources.retain(|_, (owner, _)| *owner != id && !owner.starts_with(&inside));
     }
-}
 
-impl State {
     /// `segments` is the path after the provider's name, in lower case.
-    pub(super) fn get_machine(&self, request: &Request, segments: &[&str]) -> Result<Reply, Reply> {
+    pub fn get(
+        &self,
+        endpoint: &Endpoint,
+        request: &Request,
+        segments: &[&str],
+    ) -> Result<Reply, Reply> {
         let path = request.path.to_lowercase();
         let expand = request.query.get("$expand").is_some_and(|what| what == "instanceView");
         let show = |body: &Value| {
@@ -57,7 +60,7 @@ impl State {
             }
             [_] | ["virtualmachinescalesets", _, _] => {
                 let scope = format!("{scope}/");
-                let items = self.machines.resources.iter().filter(|(id, _)| {
+                let items = self.resources.iter().filter(|(id, _)| {
                     let inside = id.strip_prefix(&scope).unwrap_or_default();
                     let mut above = inside.rsplit('/').skip(1);
                     above.next() == Some(kind) && (in_set || above.next().is_none())
@@ -67,9 +70,9 @@ impl State {
                 if expand && !in_set && !items.is_empty() {
                     return Err(Reply::error(400, "BadRequest", "$expand needs a $filter."));
                 }
-                Ok(self.page(request, items, show))
+                Ok(endpoint.page(request, items, show))
             }
-            _ => Err(unsupported()),
+            _ => Err(Reply::unsupported()),
         }
     }
 
@@ -80,7 +83,7 @@ impl State {
         segments: &[&str],
     ) -> Result<(), Reply> {
         let set = path.split('/').take(9).collect::<Vec<_>>().join("/");
-        if !self.machines.resources.contains_key(&set) {
+        if !self.resources.contains_key(&set) {
             return Err(Reply::error(
                 404,
                 "ParentResourceNotFound",
@@ -98,7 +101,7 @@ impl State {
     }
 
     fn find(&self, id: &str, in_set: bool) -> Result<&(String, Value), Reply> {
-        self.machines.resources.get(id).ok_or_else(|| match in_set {
+        self.resources.get(id).ok_or_else(|| match in_set {
             true => Reply::error(404, "NotFound", "The entity was not found."),
             false => Reply::not_found(id),
         })

@@ -13,10 +13,14 @@
 //! the conformance tests. No recording shows throttling, a busy or full table, a refused route, or an
 //! operation that fails: those follow Microsoft's documentation and users' reports.
 
+mod endpoint;
 mod faults;
 mod http;
 mod login;
 mod machines;
+mod message;
+mod names;
+mod route_json;
 mod route_rules;
 mod route_tables;
 mod state;
@@ -29,33 +33,18 @@ use std::{
     sync::Arc,
 };
 
+pub use endpoint::Settings;
 pub use faults::Fault;
-pub use http::{Reply, Request};
+pub use message::{Reply, Request};
+pub use names::{CLIENT, GROUP, LOCATION, SECRET, SUBSCRIPTION, TABLE, TENANT, TOKEN_PREFIX};
 use parking_lot::Mutex;
+pub use route_json::{route, routes_of};
 use serde_json::{Value, json};
-pub use state::Settings;
 use state::State;
 use tempfile::TempDir;
 pub use vm::Vm;
 
 use crate::{Program, scratch_dir};
-
-/// The one tenant.
-pub const TENANT: &str = "11111111-1111-1111-1111-111111111111";
-/// The one subscription.
-pub const SUBSCRIPTION: &str = "00000000-0000-0000-0000-000000000000";
-/// The resource group that exists from the start.
-pub const GROUP: &str = "Cadastre-Lab";
-/// Where everything is.
-pub const LOCATION: &str = "westeurope";
-/// The route table that azure.json names. It does not exist until someone writes it.
-pub const TABLE: &str = "pods";
-/// The one application.
-pub const CLIENT: &str = "22222222-2222-2222-2222-222222222222";
-/// The application's secret, and also its federated token.
-pub const SECRET: &str = "lab-secret-that-no-log-may-show";
-/// How every access token starts.
-pub const TOKEN_PREFIX: &str = "lab-token-";
 
 /// A running stand-in. It stops when dropped.
 pub struct Arm {
@@ -76,7 +65,7 @@ impl Arm {
 
     /// Its origin, such as `https://127.0.0.1:12001`.
     pub fn url(&self) -> String {
-        self.state.lock().url.clone()
+        self.state.lock().endpoint.url.clone()
     }
 
     /// The certificate that a client must trust.
@@ -137,7 +126,7 @@ impl Arm {
 
     /// Changes how it behaves.
     pub fn set(&self, change: impl FnOnce(&mut Settings)) {
-        change(&mut self.state.lock().settings);
+        change(&mut self.state.lock().endpoint.settings);
     }
 
     /// Creates a resource group.
@@ -240,19 +229,4 @@ impl Arm {
     pub fn delete_table(&self) {
         self.state.lock().tables.remove(&route_tables::default_id());
     }
-}
-
-/// A route's JSON. `next_hop` is an address, or a type such as `Internet` or `None`.
-pub fn route(name: &str, prefix: &str, next_hop: &str) -> Value {
-    let mut properties = json!({"addressPrefix": prefix, "nextHopType": next_hop});
-    if next_hop.parse::<std::net::IpAddr>().is_ok() {
-        properties["nextHopType"] = json!("VirtualAppliance");
-        properties["nextHopIpAddress"] = json!(next_hop);
-    }
-    json!({"name": name, "properties": properties})
-}
-
-/// The routes in a table's JSON.
-pub fn routes_of(table: &mut Value) -> &mut Vec<Value> {
-    table["properties"]["routes"].as_array_mut().expect("a list of routes")
 }

@@ -7,7 +7,10 @@ use std::{
 
 use serde_json::{Value, json};
 
-use super::{GROUP, LOCATION, Reply, Request, SUBSCRIPTION, State, TABLE, route_rules, routes_of};
+use super::{
+    GROUP, LOCATION, Reply, Request, SUBSCRIPTION, TABLE, endpoint::Endpoint, route_rules,
+    routes_of,
+};
 
 pub(super) fn default_id() -> String {
     format!(
@@ -94,6 +97,98 @@ impl Tables {
         let table = Table { content, id: id.into(), operation, earlier: self.effective(id) };
         self.by_id.insert(id.to_lowercase(), table);
     }
+
+    pub fn get(&self, request: &Request) -> Result<Reply, Reply> {
+        let body = self.shown(&request.path).ok_or_else(|| Reply::not_found(&request.path))?;
+        let etag = body["etag"].as_str().unwrap_or_default().to_owned();
+        Ok(Reply::new(200, body).header("ETag", etag))
+    }
+
+    pub fn list(&self, endpoint: &Endpoint, request: &Request) -> Reply {
+        let group = request.path.to_lowercase();
+        let ids = self.by_id.keys().filter(|id| id.starts_with(&group));
+        endpoint.page(request, ids, |id| self.shown(id).unwrap_or_default())
+    }
+
+    pub fn put(
+        &mut self,
+        endpoint: &Endpoint,
+        request: &Request,
+        failure: Option<String>,
+    ) -> Result<Reply, Reply> {
+        let id = &request.path;
+        let before = self.shown(id).unwrap_or_default();
+        let stale = request.headers.get("if-match").is_some_and(|etag| before["etag"] != *etag);
+        if stale || (request.headers.contains_key("if-none-match") && !before.is_null()) {
+            return Err(Reply::error(412, "PreconditionFailed", "Precondition failed.")
+                .detail("PreconditionFailedEtagMismatch", "The ETag does not match."));
+        }
+        let state = &before["properties"]["provisioningState"];
+        if state == "Updating" {
+            return Err(Reply::busy());
+        }
+        let content = writable(request.body.clone(), endpoint.settings.route_limit)?;
+        if !before.is_null() && before["location"] != content["location"] {
+            return Err(Reply::error(409, "InvalidResourceLocation", "It exists elsewhere."));
+        }
+        let unchanged = self
+            .by_id
+            .get(&id.to_lowercase())
+            .filter(|table| state == "Succeeded" && failure.is_none() && table.content == content);
+        let operation = unchanged.map(|table| table.operation).unwrap_or_else(|| {
+            let operation = self.begin(endpoint.settings.operation_time, failure);
+            self.store(id, content, operation);
+            operation
+        });
+        let status = if before.is_null() { 201 } else { 200 };
+        let reply = Reply::new(status, self.shown(id).unwrap_or_default());
+        Ok(endpoint.with_poll_after(
+            reply.header("Azure-AsyncOperation", operation_url(endpoint, operation)),
+        ))
+    }
+
+    pub fn delete(&mut self, endpoint: &Endpoint, request: &Request) -> Reply {
+        if !self.remove(&request.path) {
+            return Reply::new(204, Value::Null);
+        }
+        let operation = self.begin(endpoint.settings.operation_time, None);
+        let url = operation_url(endpoint, operation);
+        let reply = Reply::new(202, Value::Null).header("Location", &url);
+        endpoint.with_poll_after(reply.header("Azure-AsyncOperation", url))
+    }
+
+    pub fn operation(&self, endpoint: &Endpoint, id: &str) -> Result<Reply, Reply> {
+        let operation = id.parse().ok().and_then(|index: usize| self.operations.get(index));
+        let operation = operation.ok_or_else(|| Reply::not_found(id))?;
+        Ok(match operation.state() {
+            "Updating" => {
+                endpoint.with_poll_after(Reply::new(200, json!({"status": "InProgress"})))
+            }
+            "Failed" => {
+                let error = json!({"code": operation.failure, "message": "The operation failed."});
+                Reply::new(200, json!({"status": "Failed", "error": error}))
+            }
+            state => Reply::new(200, json!({"status": state})),
+        })
+    }
+
+    pub fn edit(&mut self, route_limit: usize, edit: impl FnOnce(&mut Value)) {
+        let id = default_id();
+        let blank = json!({"location": LOCATION, "properties": {"routes": []}});
+        let mut body = self.shown(&id).unwrap_or(blank);
+        edit(&mut body);
+        let content = writable(body, route_limit);
+        let content = content.unwrap_or_else(|refusal| panic!("ARM refuses: {}", refusal.body));
+        let operation = self.begin(Duration::ZERO, None);
+        self.store(&id, content, operation);
+    }
+}
+
+fn operation_url(endpoint: &Endpoint, index: usize) -> String {
+    format!(
+        "{}/subscriptions/{SUBSCRIPTION}/providers/Microsoft.Network/locations/{LOCATION}/operations/{index}?api-version=2025-05-01",
+        endpoint.url
+    )
 }
 
 /// Drops what is read-only from a table, fills in defaults and checks the rest.
@@ -121,101 +216,4 @@ fn writable(mut body: Value, limit: usize) -> Result<Value, Reply> {
     routes_of(&mut body).iter_mut().try_for_each(strip)?;
     route_rules::check(routes_of(&mut body), limit)?;
     Ok(body)
-}
-
-impl State {
-    pub(super) fn get_table(&self, request: &Request) -> Result<Reply, Reply> {
-        let body =
-            self.tables.shown(&request.path).ok_or_else(|| Reply::not_found(&request.path))?;
-        let etag = body["etag"].as_str().unwrap_or_default().to_owned();
-        Ok(Reply::new(200, body).header("ETag", etag))
-    }
-
-    pub(super) fn list_tables(&self, request: &Request) -> Reply {
-        let group = request.path.to_lowercase();
-        let ids = self.tables.by_id.keys().filter(|id| id.starts_with(&group));
-        self.page(request, ids, |id| self.tables.shown(id).unwrap_or_default())
-    }
-
-    pub(super) fn put_table(
-        &mut self,
-        request: &Request,
-        failure: Option<String>,
-    ) -> Result<Reply, Reply> {
-        let id = &request.path;
-        let before = self.tables.shown(id).unwrap_or_default();
-        let stale = request.headers.get("if-match").is_some_and(|etag| before["etag"] != *etag);
-        if stale || (request.headers.contains_key("if-none-match") && !before.is_null()) {
-            return Err(Reply::error(412, "PreconditionFailed", "Precondition failed.")
-                .detail("PreconditionFailedEtagMismatch", "The ETag does not match."));
-        }
-        let state = &before["properties"]["provisioningState"];
-        if state == "Updating" {
-            return Err(Reply::busy());
-        }
-        let content = writable(request.body.clone(), self.settings.route_limit)?;
-        if !before.is_null() && before["location"] != content["location"] {
-            return Err(Reply::error(409, "InvalidResourceLocation", "It exists elsewhere."));
-        }
-        let unchanged =
-            self.tables.by_id.get(&id.to_lowercase()).filter(|table| {
-                state == "Succeeded" && failure.is_none() && table.content == content
-            });
-        let operation = unchanged.map(|table| table.operation).unwrap_or_else(|| {
-            let operation = self.tables.begin(self.settings.operation_time, failure);
-            self.tables.store(id, content, operation);
-            operation
-        });
-        let status = if before.is_null() { 201 } else { 200 };
-        let reply = Reply::new(status, self.tables.shown(id).unwrap_or_default());
-        Ok(self.paced(reply.header("Azure-AsyncOperation", self.operation_url(operation))))
-    }
-
-    pub(super) fn delete_table(&mut self, request: &Request) -> Reply {
-        if !self.tables.remove(&request.path) {
-            return Reply::new(204, Value::Null);
-        }
-        let operation = self.tables.begin(self.settings.operation_time, None);
-        let url = self.operation_url(operation);
-        let reply = Reply::new(202, Value::Null).header("Location", &url);
-        self.paced(reply.header("Azure-AsyncOperation", url))
-    }
-
-    pub(super) fn operation(&self, id: &str) -> Result<Reply, Reply> {
-        let operation = id.parse().ok().and_then(|index: usize| self.tables.operations.get(index));
-        let operation = operation.ok_or_else(|| Reply::not_found(id))?;
-        Ok(match operation.state() {
-            "Updating" => self.paced(Reply::new(200, json!({"status": "InProgress"}))),
-            "Failed" => {
-                let error = json!({"code": operation.failure, "message": "The operation failed."});
-                Reply::new(200, json!({"status": "Failed", "error": error}))
-            }
-            state => Reply::new(200, json!({"status": state})),
-        })
-    }
-
-    pub(super) fn edit_table(&mut self, edit: impl FnOnce(&mut Value)) {
-        let id = default_id();
-        let blank = json!({"location": LOCATION, "properties": {"routes": []}});
-        let mut body = self.tables.shown(&id).unwrap_or(blank);
-        edit(&mut body);
-        let content = writable(body, self.settings.route_limit);
-        let content = content.unwrap_or_else(|refusal| panic!("ARM refuses: {}", refusal.body));
-        let operation = self.tables.begin(Duration::ZERO, None);
-        self.tables.store(&id, content, operation);
-    }
-
-    fn operation_url(&self, index: usize) -> String {
-        format!(
-            "{}/subscriptions/{SUBSCRIPTION}/providers/Microsoft.Network/locations/{LOCATION}/operations/{index}?api-version=2025-05-01",
-            self.url
-        )
-    }
-
-    fn paced(&self, reply: Reply) -> Reply {
-        match self.settings.poll_after {
-            Some(seconds) => reply.header("Retry-After", seconds),
-            None => reply,
-        }
-    }
 }

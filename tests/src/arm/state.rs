@@ -1,36 +1,13 @@
 //! What ARM checks on every request, before a resource provider sees it.
 
-use std::{
-    collections::BTreeSet,
-    time::{Duration, Instant},
-};
+use std::{collections::BTreeSet, time::Instant};
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::{
-    Fault, Reply, Request, SUBSCRIPTION, faults::Effect, login::Login, machines::Machines,
-    route_tables::Tables,
+    Fault, Reply, Request, SUBSCRIPTION, endpoint::Endpoint, faults::Effect, login::Login,
+    machines::Machines, route_tables::Tables,
 };
-
-/// How the stand-in behaves.
-#[derive(Clone, Debug)]
-pub struct Settings {
-    /// How long a write takes. Meanwhile the table is `Updating`, and refuses other writes as busy.
-    pub operation_time: Duration,
-    /// The `Retry-After`, in seconds, on accepted writes and on operations that still run.
-    pub poll_after: Option<u64>,
-    /// The most routes that a table takes.
-    pub route_limit: usize,
-    /// The most items on one page of a list.
-    pub page_size: usize,
-}
-
-impl Default for Settings {
-    fn default() -> Self {
-        let operation_time = Duration::from_millis(50);
-        Self { operation_time, poll_after: None, route_limit: 400, page_size: 100 }
-    }
-}
 
 /// One of ARM's token buckets.
 #[derive(Default)]
@@ -53,8 +30,7 @@ impl Bucket {
 
 #[derive(Default)]
 pub(super) struct State {
-    pub url: String,
-    pub settings: Settings,
+    pub endpoint: Endpoint,
     /// In lower case.
     pub groups: BTreeSet<String>,
     pub login: Login,
@@ -68,13 +44,17 @@ pub(super) struct State {
 
 impl State {
     pub fn answer(&mut self, mut request: Request) -> Reply {
-        let reply = match self.login.answer(&request, &self.url) {
+        let reply = match self.login.answer(&request, &self.endpoint.url) {
             Some(reply) => reply,
             None => self.admit(&request).unwrap_or_else(|refusal| refusal),
         };
         request.status = reply.status;
         self.log.push(request);
         reply
+    }
+
+    pub fn edit_table(&mut self, edit: impl FnOnce(&mut Value)) {
+        self.tables.edit(self.endpoint.settings.route_limit, edit);
     }
 
     fn admit(&mut self, request: &Request) -> Result<Reply, Reply> {
@@ -128,46 +108,25 @@ impl State {
             let message = format!("Resource group '{group}' could not be found.");
             return Err(Reply::error(404, "ResourceGroupNotFound", message));
         }
+        let Self { endpoint, tables, machines, .. } = self;
         match (request.method.as_str(), rest) {
-            ("GET", ["providers", _, "locations", _, "operations", id]) => self.operation(id),
+            ("GET", ["providers", _, "locations", _, "operations", id]) => {
+                tables.operation(endpoint, id)
+            }
             (
                 method,
                 ["resourcegroups", _, "providers", "microsoft.network", "routetables", rest @ ..],
             ) => match (method, rest) {
-                ("GET", []) => Ok(self.list_tables(request)),
-                ("GET", [_]) => self.get_table(request),
-                ("PUT", [_]) => self.put_table(request, failure),
-                ("DELETE", [_]) => Ok(self.delete_table(request)),
-                _ => Err(unsupported()),
+                ("GET", []) => Ok(tables.list(endpoint, request)),
+                ("GET", [_]) => tables.get(request),
+                ("PUT", [_]) => tables.put(endpoint, request, failure),
+                ("DELETE", [_]) => Ok(tables.delete(endpoint, request)),
+                _ => Err(Reply::unsupported()),
             },
             ("GET", ["resourcegroups", _, "providers", _, rest @ ..]) => {
-                self.get_machine(request, rest)
+                machines.get(endpoint, request, rest)
             }
-            _ => Err(unsupported()),
+            _ => Err(Reply::unsupported()),
         }
     }
-
-    /// The page of `items` that `request` asks for.
-    pub fn page<T>(
-        &self,
-        request: &Request,
-        items: impl IntoIterator<Item = T>,
-        show: impl Fn(T) -> Value,
-    ) -> Reply {
-        let skip = request.query.get("$skiptoken").and_then(|text| text.parse().ok()).unwrap_or(0);
-        let mut items = items.into_iter().skip(skip);
-        let page: Vec<_> = items.by_ref().take(self.settings.page_size).map(show).collect();
-        let mut query = request.query.clone();
-        query.insert("$skiptoken".into(), (skip + page.len()).to_string());
-        let mut body = json!({"value": page});
-        if items.next().is_some() {
-            let link = reqwest::Url::parse_with_params(&(self.url.clone() + &request.path), query);
-            body["nextLink"] = json!(link.expect("a URL").as_str());
-        }
-        Reply::new(200, body)
-    }
-}
-
-pub(super) fn unsupported() -> Reply {
-    Reply::error(400, "InvalidResourceType", "The stand-in does not serve this call.")
 }

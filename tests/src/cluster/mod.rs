@@ -34,16 +34,6 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    /// Starts a dual-stack control plane with the Service ranges `10.96.0.0/16` and `fd00:96::/112`.
-    pub async fn start() -> Self {
-        Self::builder().start().await
-    }
-
-    /// For a control plane that differs from [`Cluster::start`]'s.
-    pub fn builder() -> ClusterBuilder {
-        ClusterBuilder::default()
-    }
-
     /// An administrator's client, in the namespace `default`. [`Cluster::writes`] leaves out its writes.
     pub fn client(&self) -> Client {
         self.client.clone()

@@ -14,6 +14,18 @@ use crate::{Program, free_address, free_port, scratch_dir};
 const UNUSED_APIS: &str = "autoscaling/v1=false,autoscaling/v2=false,batch/v1=false,certificates.k8s.io/v1=false,\
                            resource.k8s.io/v1=false";
 
+impl Cluster {
+    /// Starts a dual-stack control plane with the Service ranges `10.96.0.0/16` and `fd00:96::/112`.
+    pub async fn start() -> Self {
+        Self::builder().start().await
+    }
+
+    /// For a control plane that differs from [`Cluster::start`]'s.
+    pub fn builder() -> ClusterBuilder {
+        ClusterBuilder::default()
+    }
+}
+
 /// Options for a [`Cluster`].
 #[derive(Default)]
 pub struct ClusterBuilder {

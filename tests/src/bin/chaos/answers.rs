@@ -9,6 +9,8 @@ use crate::checker::{Span, number, spans};
 const LAG: i64 = 5000;
 /// How far the allocator's clock may be from ours.
 const SKEW: i64 = 50;
+/// The manager of the direct clients, which has no session.
+pub const DIRECT_MANAGER: &str = "direct";
 pub const NEVER: i64 = i64::MAX;
 
 pub fn now() -> i64 {
@@ -18,7 +20,7 @@ pub fn now() -> i64 {
 /// A manager, and the UID of an owner.
 pub type Holder = (String, String);
 
-/// One spell in which someone held addresses, or with none waited for some.
+/// One period in which someone held addresses, or with none waited for some.
 #[derive(Clone, Debug)]
 pub struct Tenure {
     pub holder: Holder,
@@ -57,7 +59,7 @@ impl Answer {
     /// The times at one of which it must have been true of the claims of `manager`.
     fn window(&self, manager: &str) -> (i64, i64) {
         let (from, until) = self.at.map_or(self.call, |at| (at, at));
-        match manager == crate::clients::MANAGER {
+        match manager == DIRECT_MANAGER {
             // For these the ledger is the truth, and only a follower lags.
             true => (from.min(self.call.0 - LAG) - SKEW, until + SKEW),
             false => (from - LAG, until + SKEW),

@@ -19,20 +19,20 @@ use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    Flags,
-    answers::{Answer, Score, Truth},
+    answers::{Answer, DIRECT_MANAGER, Score, Truth},
     checker::{Entry, Holding, Verdict, differences},
     clients::{self, Clients},
     faults::{self, Fault},
+    flags::Flags,
     objects,
     questions::Questions,
     recorder::Recorder,
-    rig::{Rig, StoreKind, Team},
+    rig::{Deployment, Rig, StoreKind},
     subjects::{self, Subject},
 };
 
 const DIRECT_CLIENTS: usize = 4;
-const CHURN_PACE: Duration = Duration::from_millis(250);
+const CHURN_PAUSE: Duration = Duration::from_millis(250);
 /// How many of the kinds of fault each controller meets in a round.
 const FAULTS_A_CONTROLLER: usize = 4;
 
@@ -145,7 +145,7 @@ impl Campaign {
     async fn churn(&self, subject: &dyn Subject, mut random: StdRng, stop: &CancellationToken) {
         while !stop.is_cancelled() {
             subject.churn(&self.rig.cluster, &mut random).await.ok();
-            sleep(CHURN_PACE).await;
+            sleep(CHURN_PAUSE).await;
         }
     }
 
@@ -169,10 +169,10 @@ impl Campaign {
         let mut deck = Fault::of_controllers();
         deck.shuffle(random);
         let mut deck = deck.into_iter().cycle();
-        for team in &rig.controllers {
-            lanes.push((team, deck.by_ref().take(FAULTS_A_CONTROLLER).collect()));
+        for deployment in &rig.controllers {
+            lanes.push((deployment, deck.by_ref().take(FAULTS_A_CONTROLLER).collect()));
         }
-        let lane = |(team, faults)| self.harass(team, faults, StdRng::from_rng(random));
+        let lane = |(deployment, faults)| self.harass(deployment, faults, StdRng::from_rng(random));
         join_all(lanes.into_iter().map(lane)).await;
         rig.recovered(&self.subjects).await;
 
@@ -193,16 +193,16 @@ impl Campaign {
         }
     }
 
-    async fn harass(&self, team: &Team, faults: Vec<Fault>, mut random: StdRng) {
+    async fn harass(&self, deployment: &Deployment, faults: Vec<Fault>, mut random: StdRng) {
         for fault in faults {
-            let leader = team.leader().await;
-            let any = team.replicas.choose(&mut random).expect("a replica");
+            let leader = deployment.leader().await;
+            let any = deployment.replicas.choose(&mut random).expect("a replica");
             let victim = if random.random_bool(0.7) { leader } else { any };
             // Time to do some work, so that the fault finds writes in flight.
             self.progress().await;
             victim.service.ready().await;
-            self.announce(&format!("{fault:?}"), team.name);
-            fault.strike(&self.rig, &self.clients, team, victim).await;
+            self.announce(&format!("{fault:?}"), deployment.name);
+            fault.strike(&self.rig, &self.clients, deployment, victim).await;
         }
     }
 
@@ -228,7 +228,7 @@ impl Campaign {
 
     /// What is still amiss between the ledger, the objects and the controllers' targets.
     async fn unsettled(&self, direct: &Verdict) -> anyhow::Result<Vec<String>> {
-        let mut amiss = direct.compare(&self.claims(clients::MANAGER.into()).await?);
+        let mut amiss = direct.compare(&self.claims(DIRECT_MANAGER.into()).await?);
         for subject in &self.subjects {
             let unfinished = subject.finished(&self.rig.cluster).await.err();
             amiss.extend(unfinished.map(|error| format!("{}: {error:#}", subject.name())));

@@ -17,28 +17,27 @@ use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    answers::{NEVER, Tenure, now},
+    answers::{DIRECT_MANAGER, NEVER, Tenure, now},
     checker::{Entry, Holding},
 };
 
-pub const MANAGER: &str = "direct";
 /// The batches that a client keeps before it frees its oldest.
 const KEPT: usize = 6;
 /// Leaves the controllers some of the CPU.
-const PACE: Duration = Duration::from_millis(100);
+const PAUSE: Duration = Duration::from_millis(100);
 
 #[derive(Default)]
 pub struct Clients {
     pub history: Mutex<Vec<Entry>>,
     granted: AtomicUsize,
     /// When each holder asked, was served, let go and was released.
-    spells: Mutex<HashMap<String, Spell>>,
+    lifetimes: Mutex<HashMap<String, Lifetime>>,
     /// When each loss of the ledger began and ended.
     losses: Mutex<Vec<(i64, i64)>>,
 }
 
 #[derive(Default)]
-struct Spell {
+struct Lifetime {
     asked: i64,
     held: Option<(i64, Vec<String>)>,
     let_go: Option<i64>,
@@ -55,13 +54,13 @@ pub fn holding(claim: &Claim) -> Holding {
 }
 
 pub fn writer() -> Writer {
-    Writer { manager: MANAGER.into(), ..Writer::default() }
+    Writer { manager: DIRECT_MANAGER.into(), ..Writer::default() }
 }
 
 /// Freed space is drawn again at once, so that a mistake soon has two holders.
 pub fn pool(name: &str) -> Pool {
     let ranges = parse_list::<Range>("172.16.0.0/12,fd00:172::/32").expect("ranges");
-    let pool = Pool::drawing(PoolKey::new("default", MANAGER, name), ranges);
+    let pool = Pool::drawing(PoolKey::new("default", DIRECT_MANAGER, name), ranges);
     Pool { reuse_delay: Duration::ZERO, ..pool }
 }
 
@@ -71,7 +70,8 @@ fn allocation(holder: &str, random: &mut StdRng) -> Allocation {
         1 => vec![Want::Prefix(Family::V4, random.random_range(26..=32))],
         _ => vec![Want::Prefix(Family::V4, 28), Want::Prefix(Family::V6, 64)],
     };
-    let (key, owner) = (ClaimKey::new(MANAGER, holder, "chaos"), Owner::new("Thing", "", holder));
+    let (key, owner) =
+        (ClaimKey::new(DIRECT_MANAGER, holder, "chaos"), Owner::new("Thing", "", holder));
     Allocation { key, space: "default".into(), owner, pools: vec!["shared".into()], wants }
 }
 
@@ -82,15 +82,15 @@ impl Clients {
     }
 
     pub fn record(&self, entries: impl IntoIterator<Item = Entry>) {
-        let (mut spells, mut losses) = (self.spells.lock(), self.losses.lock());
+        let (mut lifetimes, mut losses) = (self.lifetimes.lock(), self.losses.lock());
         for entry in entries {
             match &entry {
-                Entry::Asking(it) => spells.entry(it.clone()).or_default().asked = now(),
+                Entry::Asking(it) => lifetimes.entry(it.clone()).or_default().asked = now(),
                 Entry::Holds(it) => {
-                    let spell = spells.entry(it.holder.clone()).or_default();
-                    spell.held.get_or_insert((now(), it.addresses.clone()));
+                    let lifetime = lifetimes.entry(it.holder.clone()).or_default();
+                    lifetime.held.get_or_insert((now(), it.addresses.clone()));
                 }
-                Entry::LetsGo(it) => spells.entry(it.clone()).or_default().let_go = Some(now()),
+                Entry::LetsGo(it) => lifetimes.entry(it.clone()).or_default().let_go = Some(now()),
                 Entry::LossBegins => losses.push((now(), NEVER)),
                 Entry::LossEnds => losses.last_mut().expect("a loss").1 = now(),
                 Entry::Stepping(_) => {}
@@ -110,10 +110,10 @@ impl Clients {
 
     /// Who held what, and when. A loss can take any earlier claim, or bring it back.
     pub fn tenures(&self) -> Vec<Tenure> {
-        let (spells, losses) = (self.spells.lock(), self.losses.lock());
+        let (lifetimes, losses) = (self.lifetimes.lock(), self.losses.lock());
         let mut tenures = Vec::new();
-        for (name, Spell { asked, held, let_go, released }) in spells.iter() {
-            let holder = (MANAGER.to_owned(), name.clone());
+        for (name, Lifetime { asked, held, let_go, released }) in lifetimes.iter() {
+            let holder = (DIRECT_MANAGER.to_owned(), name.clone());
             let lost = losses.iter().find(|(_, end)| asked <= end).map(|(begin, _)| *begin);
             if let Some((since, addresses)) = held.clone() {
                 let possibly = (*asked, released.unwrap_or(NEVER));
@@ -149,12 +149,12 @@ impl Clients {
                 self.record(batch.iter().map(|it| Entry::LetsGo(it.key.uid.to_string())));
                 release(&client, &batch).await;
                 for claim in batch.iter().filter(|_| tries == 1) {
-                    self.spells.lock().entry(claim.key.uid.to_string()).or_default().released =
+                    self.lifetimes.lock().entry(claim.key.uid.to_string()).or_default().released =
                         Some(now());
                 }
                 doubtful.extend(batch.into_iter().filter(|_| tries > 1));
             }
-            sleep(PACE).await;
+            sleep(PAUSE).await;
         }
         // Without a session, an Allocate that went unanswered can land after its Release.
         release(&client, &doubtful).await;

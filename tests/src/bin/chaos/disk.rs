@@ -1,5 +1,5 @@
 //! A small file system that can be filled. It is mounted in a namespace of its own, so it needs no
-//! root and goes when its keeper does.
+//! root and goes when its process does.
 
 use std::{
     fs::{self, File},
@@ -11,7 +11,7 @@ use cadastre_tests::{Process, Program, scratch_dir};
 use tempfile::TempDir;
 
 pub struct Disk {
-    keeper: Process,
+    process: Process,
     mount_point: TempDir,
 }
 
@@ -22,13 +22,13 @@ impl Disk {
             r#"mount -t tmpfs -o size=96m tmpfs "$0" && echo mounted && exec tail -f /dev/null"#;
         let program =
             Program::new("unshare").args(["--map-root-user", "--mount", "sh", "-c", script]);
-        let keeper = program.arg(mount_point.path()).spawn();
-        keeper.wait_for_log("mounted\n").await;
-        Self { keeper, mount_point }
+        let process = program.arg(mount_point.path()).spawn();
+        process.wait_for_log("mounted\n").await;
+        Self { process, mount_point }
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
-        format!("/proc/{}/root{}/{name}", self.keeper.pid(), self.mount_point.path().display())
+        format!("/proc/{}/root{}/{name}", self.process.pid(), self.mount_point.path().display())
             .into()
     }
 

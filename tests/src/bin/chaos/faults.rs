@@ -13,7 +13,7 @@ use tokio::time::sleep;
 use crate::{
     checker::Entry,
     clients::{self, Clients},
-    rig::{LEASE_SECONDS, Replica, Rig, STORE_NAMESPACE, Team},
+    rig::{Deployment, LEASE_SECONDS, Replica, Rig, STORE_NAMESPACE},
 };
 
 const BRIEFLY: Duration = Duration::from_millis(1500);
@@ -78,7 +78,13 @@ impl Fault {
     }
 
     /// Returns when the fault is over, which is before its victim has recovered.
-    pub async fn strike(self, rig: &Rig, clients: &Clients, team: &Team, victim: &Replica) {
+    pub async fn strike(
+        self,
+        rig: &Rig,
+        clients: &Clients,
+        deployment: &Deployment,
+        victim: &Replica,
+    ) {
         let Replica { service, api, clock, wire } = victim;
         let tamper = async |mischief, period| {
             api.set(mischief);
@@ -89,7 +95,7 @@ impl Fault {
             Sigkill => service.restart(),
             Sigterm => {
                 let status = service.terminate().await;
-                assert!(status.success(), "{} answered SIGTERM with {status}", team.name);
+                assert!(status.success(), "{} answered SIGTERM with {status}", deployment.name);
                 service.restart();
             }
             SigstopPastTheLease => {
@@ -111,8 +117,8 @@ impl Fault {
             Throttling => tamper(Mischief::Throttle, BRIEFLY).await,
             ServerErrors => tamper(Mischief::Fail, BRIEFLY).await,
             ExpiredWatches => api.expire_watches(),
-            DeletedLease => delete_lease(rig, team).await,
-            SplitBrain => split_brain(team).await,
+            DeletedLease => delete_lease(rig, deployment).await,
+            SplitBrain => split_brain(deployment).await,
             FullDisk => fill_disk(rig, victim).await,
             BriefClockSteps => {
                 for seconds in [HOUR, 30 * 24 * HOUR, -HOUR] {
@@ -133,7 +139,7 @@ impl Fault {
                 clients.record([Entry::Stepping(false)]);
             }
             CutOffFollower => {
-                let follower = follower(team).await;
+                let follower = follower(deployment).await;
                 follower.api.set(Mischief::Hold);
                 eventually_eq("it to be unready", false, async || {
                     follower.service.is_ready().await
@@ -142,38 +148,39 @@ impl Fault {
                 follower.api.set(Mischief::None);
                 follower.service.ready().await;
             }
-            LostPart | DamagedPart => spoil_part(rig, team, self == DamagedPart).await,
+            LostPart | DamagedPart => spoil_part(rig, deployment, self == DamagedPart).await,
         }
     }
 }
 
-async fn delete_lease(rig: &Rig, team: &Team) {
-    let namespace = if team.name == "allocator" { STORE_NAMESPACE } else { "kube-system" };
+async fn delete_lease(rig: &Rig, deployment: &Deployment) {
+    let namespace = if deployment.name == "allocator" { STORE_NAMESPACE } else { "kube-system" };
     let leases = Api::<Lease>::namespaced(rig.cluster.client(), namespace);
-    let name = format!("cadastre-{}", team.name);
+    let name = format!("cadastre-{}", deployment.name);
     eventually("a Lease to delete", async || Ok(leases.delete(&name, &Default::default()).await?))
         .await;
     sleep(BRIEFLY).await;
 }
 
-async fn follower(team: &Team) -> &Replica {
-    let leader = team.leader().await;
-    let follower = team.replicas.iter().find(|it| !std::ptr::eq(*it, leader)).expect("a follower");
+async fn follower(deployment: &Deployment) -> &Replica {
+    let leader = deployment.leader().await;
+    let follower =
+        deployment.replicas.iter().find(|it| !std::ptr::eq(*it, leader)).expect("a follower");
     follower.service.ready().await;
     follower
 }
 
-async fn spoil_part(rig: &Rig, team: &Team, leave_damaged: bool) {
+async fn spoil_part(rig: &Rig, deployment: &Deployment, leave_damaged: bool) {
     let maps = Api::<ConfigMap>::namespaced(rig.cluster.client(), STORE_NAMESPACE);
-    for replica in &team.replicas {
+    for replica in &deployment.replicas {
         replica.service.ready().await;
     }
-    let leader = team.leader().await;
+    let leader = deployment.leader().await;
     leader.service.kill();
     // Damage to what no replica has read yet would be the loss of the only copy.
     eventually("the followers to have every commit", async || {
         let head = maps.get_metadata("cadastre-ledger").await?;
-        for follower in team.replicas.iter().filter(|it| !std::ptr::eq(*it, leader)) {
+        for follower in deployment.replicas.iter().filter(|it| !std::ptr::eq(*it, leader)) {
             let revision = follower.service.metric("cadastre_ledger_revision", &[]).await;
             ensure!(head.annotations()["cadastre.dev/position"].ends_with(&format!("-{revision}")));
         }
@@ -202,8 +209,8 @@ async fn spoil_part(rig: &Rig, team: &Team, leave_damaged: bool) {
 pub async fn expire_certificates(rig: &Rig) {
     const LIFETIME: Duration = Duration::from_secs(5);
     let issue = |lifetime| {
-        for team in &rig.controllers {
-            replace_credentials(&team.tls_dir, &rig.certify(team.name, lifetime));
+        for deployment in &rig.controllers {
+            replace_credentials(&deployment.tls_dir, &rig.certify(deployment.name, lifetime));
         }
     };
     let lapses = async || {
@@ -230,14 +237,14 @@ pub async fn expire_certificates(rig: &Rig) {
     .await;
 }
 
-async fn split_brain(team: &Team) {
-    let usurper = follower(team).await;
+async fn split_brain(deployment: &Deployment) {
+    let usurper = follower(deployment).await;
     usurper.api.set(Mischief::OwnLease);
     usurper.api.cut();
     usurper.service.wait_for_metric("leader_election_master_status", &[], 1.0).await;
-    for _ in &team.replicas {
+    for _ in &deployment.replicas {
         // Each time, the clients move on to another replica.
-        team.replicas.iter().flat_map(|it| &it.wire).for_each(|wire| wire.cut());
+        deployment.replicas.iter().flat_map(|it| &it.wire).for_each(|wire| wire.cut());
         sleep(BRIEFLY).await;
     }
     usurper.api.set(Mischief::None);

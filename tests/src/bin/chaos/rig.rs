@@ -31,15 +31,15 @@ pub struct Replica {
 }
 
 /// The replicas of one service.
-pub struct Team {
+pub struct Deployment {
     pub name: &'static str,
     pub replicas: Vec<Replica>,
     pub tls_dir: PathBuf,
 }
 
 pub struct Rig {
-    pub allocators: Team,
-    pub controllers: Vec<Team>,
+    pub allocators: Deployment,
+    pub controllers: Vec<Deployment>,
     /// The embedded store's.
     pub disk: Option<Disk>,
     pub cluster: Cluster,
@@ -59,7 +59,7 @@ impl Replica {
     }
 }
 
-impl Team {
+impl Deployment {
     /// Waits for a replica that is doing the work.
     pub async fn leader(&self) -> &Replica {
         let gauge = match self.name {
@@ -104,7 +104,7 @@ impl Rig {
             };
             replicas.push(Replica::start(&cluster, program, Some(wire)).await);
         }
-        let allocators = Team { name: "allocator", replicas, tls_dir };
+        let allocators = Deployment { name: "allocator", replicas, tls_dir };
         let mut rig = Self { allocators, controllers: Vec::new(), disk, cluster, authority, admin };
         for subject in subjects {
             // One of each pair is given a list, and the other finds the leader through its Lease.
@@ -115,7 +115,7 @@ impl Rig {
                 let program = subject.program().arg(finding).flag("--tls-dir", &tls_dir);
                 replicas.push(Replica::start(&rig.cluster, program, None).await);
             }
-            rig.controllers.push(Team { name: subject.name(), replicas, tls_dir });
+            rig.controllers.push(Deployment { name: subject.name(), replicas, tls_dir });
         }
         rig
     }
@@ -130,7 +130,7 @@ impl Rig {
         )
     }
 
-    fn teams(&self) -> impl Iterator<Item = &Team> {
+    fn deployments(&self) -> impl Iterator<Item = &Deployment> {
         self.controllers.iter().chain([&self.allocators])
     }
 
@@ -138,9 +138,9 @@ impl Rig {
     pub fn keep_logs(&self) {
         let dir =
             tempfile::Builder::new().prefix("cadastre-chaos-").tempdir().expect("a folder").keep();
-        for team in self.teams() {
-            for (at, replica) in team.replicas.iter().enumerate() {
-                let copy = dir.join(format!("{}-{at}.log", team.name));
+        for deployment in self.deployments() {
+            for (at, replica) in deployment.replicas.iter().enumerate() {
+                let copy = dir.join(format!("{}-{at}.log", deployment.name));
                 std::fs::copy(replica.service.log_path(), copy).expect("a copy of a log");
             }
         }
@@ -166,7 +166,7 @@ impl Rig {
         let mut urls = self.urls();
         let first = first % urls.len();
         urls.rotate_left(first);
-        let tls_dir = self.authority.client(crate::clients::MANAGER, "cadastre:managers");
+        let tls_dir = self.authority.client(crate::answers::DIRECT_MANAGER, "cadastre:managers");
         Client::new(Self::client_of(urls, tls_dir)).consistent()
     }
 
@@ -189,7 +189,7 @@ impl Rig {
 
     /// Waits until every replica is ready and every controller that keeps claims has a session.
     pub async fn recovered(&self, subjects: &[Box<dyn Subject>]) {
-        for replica in self.teams().flat_map(|it| &it.replicas) {
+        for replica in self.deployments().flat_map(|it| &it.replicas) {
             replica.service.ready().await;
         }
         eventually("one allocator to lead", async || self.ledger().await).await;
@@ -202,8 +202,8 @@ impl Rig {
             })
             .await;
         }
-        for team in &self.controllers {
-            team.leader().await;
+        for deployment in &self.controllers {
+            deployment.leader().await;
         }
     }
 }

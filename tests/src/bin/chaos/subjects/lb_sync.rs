@@ -11,7 +11,10 @@ use kube::Api;
 use rand::{RngExt, rngs::StdRng};
 use serde_json::{Value, json};
 
-use super::{SERVICES, Subject, same, toggle};
+use super::{
+    Subject,
+    workload::{SERVICES, same, toggle},
+};
 use crate::objects::{list, name, text, texts};
 
 const POOL: &str = "

@@ -7,7 +7,10 @@ use k8s_openapi::api::core::v1::Node;
 use rand::{RngExt, rngs::StdRng};
 use serde_json::{Value, json};
 
-use super::{CLUSTER_CIDR, NODES, Subject, toggle};
+use super::{
+    Subject,
+    workload::{CLUSTER_CIDR, NODES, toggle},
+};
 use crate::objects::{list, name, texts};
 
 pub struct NodeIpam;

@@ -12,7 +12,10 @@ use k8s_openapi::api::core::v1::Node;
 use rand::{RngExt, rngs::StdRng};
 use serde_json::{Value, json};
 
-use super::{NODES, Subject, same};
+use super::{
+    Subject,
+    workload::{NODES, same},
+};
 use crate::objects::{list, name, text};
 
 const SCALE_SET: &str = "fleet";

@@ -8,7 +8,10 @@ use kube::Api;
 use rand::{RngExt, rngs::StdRng};
 use serde_json::{Value, json};
 
-use super::{Subject, same, toggle};
+use super::{
+    Subject,
+    workload::{same, toggle},
+};
 use crate::objects::{list, name, text, texts};
 
 const ALLOCATIONS: &str = "/apis/cadastre.dev/v1/ipamallocations";

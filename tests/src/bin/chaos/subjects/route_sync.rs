@@ -6,7 +6,11 @@ use async_trait::async_trait;
 use cadastre_tests::{Cluster, Program, arm::Arm};
 use rand::{RngExt, rngs::StdRng, seq::IteratorRandom};
 
-use super::{CLUSTER_CIDR, NODES, Subject, node_sync::internal_ips, same};
+use super::{
+    Subject,
+    node_sync::internal_ips,
+    workload::{CLUSTER_CIDR, NODES, same},
+};
 use crate::objects::{list, texts};
 
 pub struct RouteSync(pub Rc<Arm>);
