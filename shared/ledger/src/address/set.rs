@@ -65,7 +65,7 @@ impl AddressSet {
     }
 
     /// It with its narrowest holes filled, until it has at most `runs` (but one for each family).
-    pub(crate) fn coarsened(self, runs: usize) -> Self {
+    pub fn coarsened(self, runs: usize) -> Self {
         let pairs = self.0.windows(2).filter(|pair| pair[0].family == pair[1].family);
         let mut holes: Vec<_> =
             pairs.map(|pair| Range { low: pair[0].high, high: pair[1].low, ..pair[0] }).collect();
