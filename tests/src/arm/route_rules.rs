@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeSet, net::IpAddr};
 
+use ipnet::IpNet;
 use serde_json::Value;
 
 use super::Reply;
@@ -53,27 +54,22 @@ fn is_name(name: &str) -> bool {
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Prefix {
-    Network(IpAddr, u32),
+    Network(IpNet),
     ServiceTag(String),
 }
 
 impl Prefix {
     fn parse(text: &str) -> Option<Self> {
-        let Some((address, length)) = text.split_once('/') else {
+        let Ok(net) = text.parse::<IpNet>() else {
             let tag = text.starts_with(|c: char| c.is_ascii_alphabetic()) && is_name(text);
             return tag.then(|| Self::ServiceTag(text.to_lowercase()));
         };
-        let (address, length) = (address.parse().ok()?, length.parse().ok()?);
-        let (width, zeros) = match address {
-            IpAddr::V4(address) => (32u32, address.to_bits().trailing_zeros()),
-            IpAddr::V6(address) => (128, address.to_bits().trailing_zeros()),
-        };
-        (zeros >= width.checked_sub(length)?).then_some(Self::Network(address, length))
+        (net == net.trunc()).then_some(Self::Network(net))
     }
 
     fn can_lead_to(&self, hop: &str) -> bool {
         hop.parse().is_ok_and(|hop: IpAddr| match self {
-            Self::Network(address, _) => address.is_ipv4() == hop.is_ipv4(),
+            Self::Network(net) => net.addr().is_ipv4() == hop.is_ipv4(),
             Self::ServiceTag(_) => true,
         })
     }

@@ -1,7 +1,10 @@
 //! Text to addresses. `FromStr` is for our own flags, CRDs and API: it takes any spelling that has
-//! one meaning and refuses the rest. `from_kubernetes` is for other people's objects.
+//! one meaning and refuses the rest. `from_kubernetes` is for other people's objects. `ipnet` has
+//! the grammar; what is ambiguous, and how to put it right, is ours.
 
 use std::{net::IpAddr, str::FromStr};
+
+use ipnet::IpNet;
 
 use super::{Block, Family, Range};
 
@@ -22,8 +25,8 @@ fn refuse<T>(text: &str, problem: impl Into<String>) -> Result<T, AddressError> 
 
 /// An address with an optional length, as written.
 struct Spelling {
-    address: IpAddr,
-    len: Option<u8>,
+    net: IpNet,
+    has_len: bool,
     leading_zeros: bool,
 }
 
@@ -34,29 +37,24 @@ impl Spelling {
             return refuse(text, SHAPE);
         }
         let (address, len) = text.split_once('/').map_or((text, None), |(a, len)| (a, Some(len)));
-        let (address, mut leading_zeros) = match address.parse() {
-            Ok(address) => (address, false),
-            Err(_) => (unpadded(address).parse().or_else(|_| refuse(text, SHAPE))?, true),
+        let parse = |text: &str| match len {
+            Some(_) => text.parse::<IpNet>().ok(),
+            None => text.parse::<IpAddr>().ok().map(IpNet::from),
         };
-        let Some(digits) = len else { return Ok(Self { address, len: None, leading_zeros }) };
-        let width = Family::of(address).width();
-        let plain = digits.bytes().all(|byte| byte.is_ascii_digit());
-        let Some(len) = digits.parse().ok().filter(|len| plain && *len <= width) else {
+        let plain = parse(text);
+        let Some(net) = plain.or_else(|| parse(&unpadded(text))) else {
+            let Ok(address) = unpadded(address).parse() else { return refuse(text, SHAPE) };
+            let width = Family::of(address).width();
             return refuse(text, format!("needs a prefix length from 0 to {width}"));
         };
-        leading_zeros |= digits.len() > 1 && digits.starts_with('0');
-        Ok(Self { address, len: Some(len), leading_zeros })
-    }
-
-    /// The block, with host bits masked and nothing else changed.
-    fn literal(&self) -> Block {
-        let address = Block::from(self.address);
-        self.len.map_or(address, |len| address.resized(len))
+        // `ipnet` lets a padded length pass.
+        let padded_len = len.is_some_and(|digits| digits.len() > 1 && digits.starts_with('0'));
+        Ok(Self { net, has_len: len.is_some(), leading_zeros: plain.is_none() || padded_len })
     }
 
     /// The block as Kubernetes reads it.
     fn meaning(&self) -> Block {
-        let block = self.literal();
+        let block = Block::from(self.net);
         match block.first().to_canonical() {
             unmapped @ IpAddr::V4(_) if block.family() == Family::V6 => {
                 Block::from(unmapped).resized(block.prefix_len() - 96)
@@ -69,21 +67,21 @@ impl Spelling {
         let block = self.meaning();
         let problem = if self.leading_zeros {
             "has leading zeros, which some programs read as octal"
-        } else if block.family() != Family::of(self.address) {
+        } else if block.family() != Family::of(self.net.addr()) {
             "is an IPv4-mapped IPv6 address"
-        } else if block.first() != self.address {
+        } else if block.first() != self.net.addr() {
             "has host bits set"
         } else {
             return Ok(block);
         };
-        match self.len {
-            Some(_) => refuse(text, format!("{problem}; write {block}")),
-            None => refuse(text, format!("{problem}; write {}", block.first())),
+        match self.has_len {
+            true => refuse(text, format!("{problem}; write {block}")),
+            false => refuse(text, format!("{problem}; write {}", block.first())),
         }
     }
 }
 
-/// Drops the leading zeros of each octet or group.
+/// Drops the leading zeros of each octet, group and length.
 fn unpadded(address: &str) -> String {
     let trim = |mut part| {
         while let Some(rest) = str::strip_prefix(part, '0')
@@ -93,23 +91,23 @@ fn unpadded(address: &str) -> String {
         }
         part
     };
-    address.split_inclusive(['.', ':']).map(trim).collect()
+    address.split_inclusive(['.', ':', '/']).map(trim).collect()
 }
 
 impl Block {
     /// Reads an address or CIDR on someone else's object as Kubernetes does: leading zeros are
     /// decimal, mapped forms are unmapped and host bits are masked.
     pub fn from_kubernetes(text: &str) -> Result<Self, AddressError> {
-        Spelling::read(text).map(|written| written.meaning())
+        Spelling::read(text).map(|spelling| spelling.meaning())
     }
 
     /// Reads back exactly what `Display` wrote, even inside `::ffff:0:0/96`, which splitting a
     /// wider IPv6 block can reach.
     pub fn from_printed(text: &str) -> Result<Self, AddressError> {
-        let written = Spelling::read(text)?;
-        let block = written.literal();
-        let exact = !written.leading_zeros && block.first() == written.address;
-        if exact { Ok(block) } else { written.unambiguous(text) }
+        let spelling = Spelling::read(text)?;
+        let block = Block::from(spelling.net);
+        let exact = !spelling.leading_zeros && block.first() == spelling.net.addr();
+        if exact { Ok(block) } else { spelling.unambiguous(text) }
     }
 }
 

@@ -1,6 +1,7 @@
 //! Text as addresses.
 
 use cadastre_ledger::{Block, Count, Family, Range, parse_list};
+use ipnet::IpNet;
 
 #[test]
 fn any_spelling_with_one_meaning_is_taken() {
@@ -66,4 +67,14 @@ fn whatever_is_printed_reads_back() {
     let all = Block::all(Family::V6).size();
     assert_eq!(all.to_string().parse::<Count>(), Ok(all));
     assert_eq!(all - Count::from(1), Count::from(u128::MAX));
+}
+
+#[test]
+fn a_block_converts_to_and_from_ipnet_and_stays_small() {
+    for text in ["10.1.2.3/24", "0.0.0.0/0", "fd00::1/64", "::ffff:10.0.0.1/128"] {
+        let net: IpNet = text.parse().unwrap();
+        assert_eq!(IpNet::from(Block::from(net)), net.trunc());
+    }
+    assert_eq!(format!("{:>11}|", Block::all(Family::V4)), "  0.0.0.0/0|");
+    assert_eq!(size_of::<Block>(), 18);
 }

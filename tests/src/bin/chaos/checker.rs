@@ -1,15 +1,21 @@
-//! The judge. It reads addresses as text with the standard library, and knows nothing of the ledger.
+//! The judge. It reads addresses as text with `ipnet`, and knows nothing of the ledger.
 
 use std::{
     collections::{BTreeMap, HashMap, HashSet},
     net::IpAddr,
 };
 
+use ipnet::IpNet;
+
 /// The first and last address. IPv4 is placed in `::ffff:0:0/96`, which no pool here uses.
 pub type Span = (u128, u128);
 
 pub fn number(address: &str) -> u128 {
-    match address.parse().unwrap_or_else(|_| panic!("{address:?} is no address")) {
+    bits(address.parse().unwrap_or_else(|_| panic!("{address:?} is no address")))
+}
+
+fn bits(address: IpAddr) -> u128 {
+    match address {
         IpAddr::V4(v4) => v4.to_ipv6_mapped().to_bits(),
         IpAddr::V6(v6) => v6.to_bits(),
     }
@@ -20,10 +26,10 @@ fn span(text: &str) -> Span {
     if let Some((first, last)) = text.split_once('-') {
         return (number(first), number(last));
     }
-    let Some((first, length)) = text.split_once('/') else { return (number(text), number(text)) };
-    let width = if text.contains(':') { 128 } else { 32 };
-    let host_bits = width - length.parse::<u32>().expect("a prefix length");
-    (number(first), number(first) | ((1 << host_bits) - 1))
+    match text.parse::<IpNet>() {
+        Ok(net) => (bits(net.addr()), bits(net.broadcast())),
+        Err(_) => (number(text), number(text)),
+    }
 }
 
 /// The same addresses give the same spans, however they are cut up.
