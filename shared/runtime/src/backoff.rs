@@ -1,13 +1,21 @@
 //! Waiting longer after each failure.
+//!
+//! The schedule is `backon`'s. The jitter is ours, because theirs adds up to 100% and so would
+//! pass the longest delay.
 
 use std::{fmt::Display, time::Duration};
+
+use backon::{BackoffBuilder, ExponentialBuilder};
+
+/// Enough to take a millisecond past a month.
+const MAX_DOUBLINGS: usize = 32;
 
 /// Delays that double from a first to a longest, each with [`jitter`].
 #[derive(Clone, Debug)]
 pub struct Backoff {
-    first: Duration,
-    longest: Duration,
-    failures: u32,
+    // Not its iterator, which can be neither cloned nor made in a constant.
+    schedule: ExponentialBuilder,
+    failures: usize,
 }
 
 impl Default for Backoff {
@@ -20,14 +28,15 @@ impl Default for Backoff {
 impl Backoff {
     /// A backoff that has seen no failure yet.
     pub const fn new(first: Duration, longest: Duration) -> Self {
-        Self { first, longest, failures: 0 }
+        let schedule = ExponentialBuilder::new().with_min_delay(first).with_max_delay(longest);
+        Self { schedule: schedule.without_max_times(), failures: 0 }
     }
 
     /// Counts a failure and says how long to wait.
     pub fn next_delay(&mut self) -> Duration {
-        let delay = self.first.saturating_mul(2u32.saturating_pow(self.failures));
-        self.failures = self.failures.saturating_add(1);
-        jitter(delay.min(self.longest))
+        let delay = self.schedule.build().nth(self.failures).expect("an endless schedule");
+        self.failures = (self.failures + 1).min(MAX_DOUBLINGS);
+        jitter(delay)
     }
 
     /// Counts a failure and waits.
