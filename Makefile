@@ -59,6 +59,7 @@ lint: tools ## Run the formatters, linters and type checkers
 	cargo fmt --all --check
 	cargo clippy --workspace --locked --all-targets -- -D warnings
 	cargo run --quiet --locked --bin cadastre-layout
+	scripts/deny.sh
 	buf lint
 	ruff check --no-cache tests && ruff format --no-cache --check tests
 	cd $(PAGE) && biome ci --error-on-warnings

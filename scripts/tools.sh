@@ -17,6 +17,7 @@ test_conda=(
   kubernetes-helm=4.2.0
   buf=1.66.0
   shellcheck=0.11.0
+  cargo-deny=0.19.0
   biome=2.4.10
   typescript=5.9.3
   socat=1.8.1.3
