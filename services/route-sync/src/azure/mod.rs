@@ -125,7 +125,7 @@ impl Provider for Azure {
         let retag = self.account.tags.corrected(&table.tags()).is_some();
         let other_changes =
             [(CREATE, !exists), (REPAIR, exists && !table.is_settled()), (RETAG, retag)];
-        other_changes.into_iter().filter_map(|(chore, due)| due.then_some(chore)).collect()
+        other_changes.into_iter().filter_map(|(change, due)| due.then_some(change)).collect()
     }
 
     async fn write(&mut self, read: Snapshot, steps: &[Step]) -> anyhow::Result<Written> {

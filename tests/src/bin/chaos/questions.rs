@@ -11,7 +11,7 @@ use crate::{
     clients::Clients,
 };
 
-const PACE: Duration = Duration::from_millis(40);
+const PAUSE: Duration = Duration::from_millis(40);
 
 pub struct Questions<'a> {
     pub objects: &'a RefCell<Truth>,
@@ -23,7 +23,7 @@ impl Questions<'_> {
     pub async fn ask(&self, replica: usize, client: Client, mut random: StdRng) -> Infallible {
         let began = now();
         loop {
-            tokio::time::sleep(PACE).await;
+            tokio::time::sleep(PAUSE).await;
             let Some(address) = self.some_address(&mut random) else { continue };
             let asked = now();
             let at = match random.random_range(0..3) {
