@@ -10,7 +10,7 @@ use anyhow::{bail, ensure};
 use cadastre_ledger::Retention;
 use cadastre_runtime::{flags, lease::LeaseFlags};
 
-use crate::keeper::Staleness;
+use crate::replica::Staleness;
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
 pub(crate) enum StoreKind {

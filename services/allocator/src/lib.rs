@@ -2,9 +2,10 @@
 
 mod access;
 mod flags;
+mod gauges;
 mod grpc;
-mod keeper;
 mod metrics;
+mod replica;
 mod reserved;
 pub mod store;
 mod tls;
@@ -16,7 +17,7 @@ use tokio::net::TcpListener;
 pub use self::flags::Flags;
 use self::{
     flags::StoreKind,
-    keeper::{Beacon, Desk, Keeper, Settings},
+    replica::{HeartbeatLocation, Replica, Settings, StoreTask},
     store::{Embedded, Kubernetes},
 };
 
@@ -44,19 +45,22 @@ pub async fn run(flags: Flags, service: Service) -> anyhow::Result<()> {
             Some((Kubernetes::new(client, namespace), election))
         }
     };
-    let (desk, jobs) = Desk::new(settings, cluster.as_ref().map(|(_, election)| election.clone()));
-    let _gauges = metrics::export(&service, desk.clone(), credentials.clone());
+    let (replica, requests) =
+        Replica::new(settings, cluster.as_ref().map(|(_, election)| election.clone()));
+    metrics::register();
+    let _gauges = gauges::export(&service, replica.clone(), credentials.clone());
     tracing::info!(%address, tls = credentials.is_some(), "serving gRPC");
-    service.spawn_vital("the gRPC server", grpc::serve(desk.clone(), ready, listener, credentials));
+    service
+        .spawn_vital("the gRPC server", grpc::serve(replica.clone(), ready, listener, credentials));
 
-    let keeper = |beacon| Keeper { desk, jobs, beacon, service };
+    let task = |heartbeats| StoreTask { replica, requests, heartbeats, service };
     match cluster {
         None => {
-            let beacon = Beacon::File(flags.data_dir.join("heartbeat"));
-            keeper(beacon).run_alone(Embedded::new(&flags.data_dir)).await
+            let heartbeats = HeartbeatLocation::File(flags.data_dir.join("heartbeat"));
+            task(heartbeats).run_alone(Embedded::new(&flags.data_dir)).await
         }
         Some((store, election)) => {
-            keeper(Beacon::Lease(election.clone())).run_elected(store, &election).await
+            task(HeartbeatLocation::Lease(election.clone())).run_elected(store, &election).await
         }
     }
 }

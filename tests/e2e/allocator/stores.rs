@@ -185,8 +185,8 @@ async fn the_kubernetes_store_conforms_stays_small_and_is_loud_about_damage() {
         books.churn(0, 1000).await.unwrap();
     }
     assert!(matches!(paused.churn(3000, 0).await, Err(StoreError::Moved)));
-    assert!(matches!(paused.store.tend(&paused.ledger).await, Err(StoreError::Moved)));
-    books.store.tend(&books.ledger).await.unwrap();
+    assert!(matches!(paused.store.maintain(&paused.ledger).await, Err(StoreError::Moved)));
+    books.store.maintain(&books.ledger).await.unwrap();
     let live: usize =
         books.ledger.records().map(|it| cadastre_api::v1::Record::from(&it).encoded_len()).sum();
     let small = async || sizes().await.iter().map(|(_, size)| size).sum::<usize>() <= 3 * live;
@@ -203,7 +203,7 @@ async fn the_kubernetes_store_conforms_stays_small_and_is_loud_about_damage() {
     assert!(
         refusal().await.contains("is missing. It has been left as it is; see \"A damaged store\"")
     );
-    books.store.tend(&books.ledger).await.unwrap();
+    books.store.maintain(&books.ledger).await.unwrap();
     books.reopen(store()).await;
 
     for (patch, cause) in [

@@ -13,10 +13,10 @@ use futures::{StreamExt, stream};
 use tokio::{sync::Semaphore, time::timeout};
 use tonic::Streaming;
 
-use super::{Replies, audit};
+use super::{audit::audit, reply::Replies};
 use crate::{
     access::Caller,
-    keeper::{Books, Desk},
+    replica::{LedgerState, Replica},
     reserved,
     store::Position,
 };
@@ -28,27 +28,28 @@ fn invalid(message: impl Into<String>) -> Refusal {
     Refusal::new(Reason::Invalid, message)
 }
 
-fn records(books: &Books, format: u32, kept: Time) -> Vec<Record> {
+fn records(state: &LedgerState, format: u32, last_current: Time) -> Vec<Record> {
     match format {
-        0 | 1 => books.ledger.records_of_format_1().collect(),
-        _ => books.ledger.backup(kept).collect(),
+        0 | 1 => state.ledger.records_of_format_1().collect(),
+        _ => state.ledger.backup(last_current).collect(),
     }
 }
 
 pub async fn export(
-    desk: &Desk,
+    replica: &Replica,
     v1::ExportRequest { format }: v1::ExportRequest,
 ) -> Result<Replies<v1::ExportResponse>, Refusal> {
-    let (records, header) = if desk.is_store_unusable() && desk.leader().is_none() {
+    let (records, header) = if replica.is_store_unusable() && replica.leader().is_none() {
         // No replica can lead, and this copy may be the best that is left.
-        let kept = |books: &Books| books.kept.map(|(at, _)| at).unwrap_or_default();
-        desk.read_copy(|books| Ok(records(books, format, kept(books)))).await?
+        let last_current =
+            |state: &LedgerState| state.last_current.map(|(at, _)| at).unwrap_or_default();
+        replica.read_copy(|state| Ok(records(state, format, last_current(state)))).await?
     } else {
-        let export = move |books: &mut Books| {
-            books.note_absences();
-            Ok(records(books, format, books.ledger.now()))
+        let export = move |state: &mut LedgerState| {
+            state.note_absences();
+            Ok(records(state, format, state.ledger.now()))
         };
-        desk.write(1, export).await?
+        replica.write(1, export).await?
     };
     let total = records.len() as u64;
     let messages =
@@ -59,16 +60,16 @@ pub async fn export(
 }
 
 pub async fn note_export(
-    desk: &Desk,
+    replica: &Replica,
     ask: v1::NoteExportRequest,
 ) -> Result<v1::NoteExportResponse, Refusal> {
-    let note = move |books: &mut Books| {
-        if books.ledger.origin().id == ask.ledger_id {
-            books.exported = books.ledger.now();
+    let note = move |state: &mut LedgerState| {
+        if state.ledger.origin().id == ask.ledger_id {
+            state.exported = state.ledger.now();
         }
         Ok(())
     };
-    Ok(v1::NoteExportResponse { header: Some(desk.write(1, note).await?.1) })
+    Ok(v1::NoteExportResponse { header: Some(replica.write(1, note).await?.1) })
 }
 
 async fn next(
@@ -82,13 +83,13 @@ async fn next(
 
 /// Builds the ledger that an import brings, and returns it with the import's options.
 async fn receive(
-    desk: &Desk,
+    replica: &Replica,
     mut messages: Streaming<v1::ImportRequest>,
 ) -> Result<(Ledger, v1::ImportRequest), Refusal> {
     let mut options = required(next(&mut messages).await?, "a record")?;
     let total = usize::try_from(options.total).unwrap_or(usize::MAX);
     check_count(&"records in an import", total, limits::IMPORT)?;
-    let (mut ledger, mut received) = (desk.empty_ledger(), 0);
+    let (mut ledger, mut received) = (replica.empty_ledger(), 0);
     let mut batch = Some(std::mem::take(&mut options.records));
     while let Some(records) = batch.filter(|_| received <= total) {
         for record in records {
@@ -111,7 +112,7 @@ async fn receive(
 }
 
 pub async fn import(
-    desk: &Desk,
+    replica: &Replica,
     imports: &Semaphore,
     caller: Caller,
     messages: Streaming<v1::ImportRequest>,
@@ -120,29 +121,29 @@ pub async fn import(
         .try_acquire()
         .map_err(|_| Refusal::new(Reason::Overloaded, "another import is running"))?;
     let (mut ledger, v1::ImportRequest { total, revision, replace, .. }) =
-        receive(desk, messages).await?;
-    ledger.advance(desk.clock.now());
+        receive(replica, messages).await?;
+    ledger.advance(replica.clock.now());
     ledger.resume(None, Cause::Restored);
-    desk.settings.prepare(&mut ledger)?;
+    replica.settings.prepare(&mut ledger)?;
     audit(
         &caller,
         format_args!("Import of {total} records of revision {revision}, replace {replace}"),
     );
-    let ((), header) = desk
-        .write(1, move |books| {
-            let claims = books.ledger.claim_count();
-            let pools = books.ledger.pools().filter(|pool| pool.key.manager != reserved::MANAGER).count();
+    let ((), header) = replica
+        .write(1, move |state| {
+            let claims = state.ledger.claim_count();
+            let pools = state.ledger.pools().filter(|pool| pool.key.manager != reserved::MANAGER).count();
             if claims + pools > 0 && !replace {
                 let message = format!("the ledger already has {claims} claims and {pools} pools, which only `replace` overwrites");
                 return Err(Refusal::new(Reason::NotEmpty, message));
             }
-            ledger.end_restore(books.ledger.now());
-            ledger.succeed(&books.ledger);
-            let is_same = ledger.origin().id == books.ledger.origin().id;
-            let exported = if is_same { books.exported } else { Time::default() };
-            let imported = Books::new(ledger, Position { revision, ..books.position() }, true);
-            let replaced = std::mem::replace(books, Books { exported, ..imported });
-            books.replaced = Some(replaced.into());
+            ledger.end_restore(state.ledger.now());
+            ledger.succeed(&state.ledger);
+            let is_same = ledger.origin().id == state.ledger.origin().id;
+            let exported = if is_same { state.exported } else { Time::default() };
+            let imported = LedgerState::new(ledger, Position { revision, ..state.position() }, true);
+            let replaced = std::mem::replace(state, LedgerState { exported, ..imported });
+            state.replaced = Some(replaced.into());
             Ok(())
         })
         .await?;
@@ -150,17 +151,17 @@ pub async fn import(
 }
 
 pub async fn rebind(
-    desk: &Desk,
+    replica: &Replica,
     caller: Caller,
     ask: v1::RebindRequest,
 ) -> Result<v1::RebindResponse, Refusal> {
     let cluster = Cluster::from(required(ask.cluster, "the cluster")?);
     audit(&caller, format_args!("Rebind of cluster {} to UID {:?}", cluster.name, cluster.uid));
-    let (previous, header) = desk
-        .write(1, move |books| {
-            let previous = books.ledger.rebind(cluster.clone())?;
+    let (previous, header) = replica
+        .write(1, move |state| {
+            let previous = state.ledger.rebind(cluster.clone())?;
             if let Some(old) = previous.as_ref().filter(|old| **old != cluster) {
-                books.sessions.end(|manager| cluster_of(manager) == Some(&old.name));
+                state.sessions.end(|manager| cluster_of(manager) == Some(&old.name));
             }
             Ok(previous)
         })

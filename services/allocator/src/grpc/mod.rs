@@ -1,7 +1,9 @@
 //! The gRPC server: who may call what, and the log and metrics of each call.
 
 mod admin;
+mod audit;
 mod reads;
+mod reply;
 mod session;
 mod watch;
 mod writes;
@@ -11,34 +13,35 @@ use std::{convert::Infallible, sync::Arc, time::Duration};
 use cadastre_api::{
     Refusal, limits,
     v1::{
-        self, Reason,
+        self,
         allocator_service_server::{AllocatorService, AllocatorServiceServer, SERVICE_NAME},
     },
 };
 use cadastre_runtime::Condition;
-use futures::{Stream, StreamExt, stream::BoxStream};
+use futures::{Stream, StreamExt};
 use tokio::{
     net::{TcpListener, TcpStream},
     sync::Semaphore,
 };
-use tonic::{Code, Request, Response, Status, Streaming, transport::Server};
+use tonic::{Code, Request, Response, Streaming, transport::Server};
 use tonic_health::{ServingStatus, server::HealthReporter};
 
+use self::{
+    audit::note_refusal,
+    reply::{Replies, Reply},
+};
 use crate::{
     access::{Caller, Need},
-    keeper::Desk,
     metrics,
+    replica::Replica,
     tls::Credentials,
 };
 
 /// Enough for a route-sync on every Node of the largest cluster, twice.
 const WATCHES: usize = 10_000;
 
-type Reply<T> = Result<Response<T>, Status>;
-type Replies<T> = BoxStream<'static, Result<T, Status>>;
-
 struct Api {
-    desk: Arc<Desk>,
+    replica: Arc<Replica>,
     tls: bool,
     watches: Arc<Semaphore>,
     /// Each import holds a whole ledger in memory.
@@ -46,14 +49,14 @@ struct Api {
 }
 
 pub async fn serve(
-    desk: Arc<Desk>,
+    replica: Arc<Replica>,
     ready: Condition,
     listener: TcpListener,
     credentials: Option<Credentials>,
 ) -> anyhow::Result<()> {
     let (reporter, health) = tonic_health::server::health_reporter();
     report_health(&reporter, false).await;
-    let watched = desk.clone();
+    let watched = replica.clone();
     tokio::spawn(async move {
         for serving in [true, false].into_iter().cycle() {
             watched.until_serving_is(serving).await;
@@ -68,7 +71,7 @@ pub async fn serve(
             .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
     };
     let api = Api {
-        desk,
+        replica,
         tls: credentials.is_some(),
         watches: Semaphore::new(WATCHES).into(),
         imports: Semaphore::new(1),
@@ -113,20 +116,6 @@ fn connections(listener: TcpListener) -> impl Stream<Item = TcpStream> {
     })
 }
 
-/// Logs and counts a refused call or item.
-fn note_refusal(caller: &Caller, refusal: &Refusal) {
-    let reason = refusal.reason_name();
-    metrics::REFUSALS.with_label_values(&[reason]).inc();
-    // Being sent on to the leader is how clients find it.
-    if refusal.reason != Reason::NotLeader {
-        tracing::warn!(%caller, reason, detail = ?refusal.message, "refused");
-    }
-}
-
-fn audit(caller: &Caller, action: std::fmt::Arguments) {
-    tracing::info!(%caller, action = ?action.to_string(), "admin action");
-}
-
 impl Api {
     async fn call<Ask, Answer, F>(
         &self,
@@ -164,8 +153,10 @@ impl AllocatorService for Api {
         &self,
         request: Request<v1::PutPoolsRequest>,
     ) -> Reply<v1::PutPoolsResponse> {
-        self.call("PutPools", Need::Read, request, |by, ask| writes::put_pools(&self.desk, by, ask))
-            .await
+        self.call("PutPools", Need::Read, request, |by, ask| {
+            writes::put_pools(&self.replica, by, ask)
+        })
+        .await
     }
 
     async fn delete_pools(
@@ -173,34 +164,37 @@ impl AllocatorService for Api {
         request: Request<v1::DeletePoolsRequest>,
     ) -> Reply<v1::DeletePoolsResponse> {
         self.call("DeletePools", Need::Read, request, |by, ask| {
-            writes::delete_pools(&self.desk, by, ask)
+            writes::delete_pools(&self.replica, by, ask)
         })
         .await
     }
 
     async fn allocate(&self, request: Request<v1::AllocateRequest>) -> Reply<v1::AllocateResponse> {
-        self.call("Allocate", Need::Read, request, |by, ask| writes::allocate(&self.desk, by, ask))
-            .await
+        self.call("Allocate", Need::Read, request, |by, ask| {
+            writes::allocate(&self.replica, by, ask)
+        })
+        .await
     }
 
     async fn adopt(&self, request: Request<v1::AdoptRequest>) -> Reply<v1::AdoptResponse> {
-        self.call("Adopt", Need::Read, request, |by, ask| writes::adopt(&self.desk, by, ask)).await
+        self.call("Adopt", Need::Read, request, |by, ask| writes::adopt(&self.replica, by, ask))
+            .await
     }
 
     async fn release(&self, request: Request<v1::ReleaseRequest>) -> Reply<v1::ReleaseResponse> {
-        self.call("Release", Need::Read, request, |by, ask| writes::release(&self.desk, by, ask))
+        self.call("Release", Need::Read, request, |by, ask| writes::release(&self.replica, by, ask))
             .await
     }
 
     async fn lookup(&self, request: Request<v1::LookupRequest>) -> Reply<v1::LookupResponse> {
-        self.call("Lookup", Need::Read, request, |_, ask| reads::lookup(&self.desk, ask)).await
+        self.call("Lookup", Need::Read, request, |_, ask| reads::lookup(&self.replica, ask)).await
     }
 
     async fn list_pools(
         &self,
         request: Request<v1::ListPoolsRequest>,
     ) -> Reply<v1::ListPoolsResponse> {
-        self.call("ListPools", Need::Read, request, |_, ask| reads::list_pools(&self.desk, ask))
+        self.call("ListPools", Need::Read, request, |_, ask| reads::list_pools(&self.replica, ask))
             .await
     }
 
@@ -208,8 +202,10 @@ impl AllocatorService for Api {
         &self,
         request: Request<v1::ListClaimsRequest>,
     ) -> Reply<v1::ListClaimsResponse> {
-        self.call("ListClaims", Need::Read, request, |_, ask| reads::list_claims(&self.desk, ask))
-            .await
+        self.call("ListClaims", Need::Read, request, |_, ask| {
+            reads::list_claims(&self.replica, ask)
+        })
+        .await
     }
 
     async fn list_conflicts(
@@ -217,14 +213,14 @@ impl AllocatorService for Api {
         request: Request<v1::ListConflictsRequest>,
     ) -> Reply<v1::ListConflictsResponse> {
         self.call("ListConflicts", Need::Read, request, |_, ask| {
-            reads::list_conflicts(&self.desk, ask)
+            reads::list_conflicts(&self.replica, ask)
         })
         .await
     }
 
     async fn watch(&self, request: Request<v1::WatchRequest>) -> Reply<Self::WatchStream> {
         self.call("Watch", Need::Read, request, |by, ask| {
-            watch::open(&self.desk, &self.watches, by, ask)
+            watch::open(&self.replica, &self.watches, by, ask)
         })
         .await
     }
@@ -233,32 +229,38 @@ impl AllocatorService for Api {
         &self,
         request: Request<v1::GetStatusRequest>,
     ) -> Reply<v1::GetStatusResponse> {
-        self.call("GetStatus", Need::Read, request, |_, _| reads::status(&self.desk)).await
+        self.call("GetStatus", Need::Read, request, |_, _| reads::status(&self.replica)).await
     }
 
     async fn open_session(
         &self,
         request: Request<v1::OpenSessionRequest>,
     ) -> Reply<Self::OpenSessionStream> {
-        self.call("OpenSession", Need::Read, request, |by, ask| session::open(&self.desk, by, ask))
-            .await
+        self.call("OpenSession", Need::Read, request, |by, ask| {
+            session::open(&self.replica, by, ask)
+        })
+        .await
     }
 
     async fn confirm(&self, request: Request<v1::ConfirmRequest>) -> Reply<v1::ConfirmResponse> {
-        self.call("Confirm", Need::Read, request, |by, ask| session::confirm(&self.desk, by, ask))
-            .await
+        self.call("Confirm", Need::Read, request, |by, ask| {
+            session::confirm(&self.replica, by, ask)
+        })
+        .await
     }
 
     async fn export(&self, request: Request<v1::ExportRequest>) -> Reply<Self::ExportStream> {
-        self.call("Export", Need::Read, request, |_, ask| admin::export(&self.desk, ask)).await
+        self.call("Export", Need::Read, request, |_, ask| admin::export(&self.replica, ask)).await
     }
 
     async fn note_export(
         &self,
         request: Request<v1::NoteExportRequest>,
     ) -> Reply<v1::NoteExportResponse> {
-        self.call("NoteExport", Need::Read, request, |_, ask| admin::note_export(&self.desk, ask))
-            .await
+        self.call("NoteExport", Need::Read, request, |_, ask| {
+            admin::note_export(&self.replica, ask)
+        })
+        .await
     }
 
     async fn import(
@@ -266,13 +268,13 @@ impl AllocatorService for Api {
         request: Request<Streaming<v1::ImportRequest>>,
     ) -> Reply<v1::ImportResponse> {
         self.call("Import", Need::Admin, request, |by, ask| {
-            admin::import(&self.desk, &self.imports, by, ask)
+            admin::import(&self.replica, &self.imports, by, ask)
         })
         .await
     }
 
     async fn rebind(&self, request: Request<v1::RebindRequest>) -> Reply<v1::RebindResponse> {
-        self.call("Rebind", Need::Admin, request, |by, ask| admin::rebind(&self.desk, by, ask))
+        self.call("Rebind", Need::Admin, request, |by, ask| admin::rebind(&self.replica, by, ask))
             .await
     }
 }

@@ -10,7 +10,7 @@ use cadastre_ledger::{
     Block, Cause, ClaimKey, Conflict, Gap, PoolKey, Question, Time, limits::check_count,
 };
 
-use crate::keeper::Desk;
+use crate::replica::Replica;
 
 const DEFAULT_PAGE: usize = 500;
 /// The claims that one page looks at, so that a filter that matches little cannot stall writes.
@@ -58,17 +58,17 @@ impl<const PARTS: usize> Page<PARTS> {
 }
 
 pub async fn lookup(
-    desk: &Arc<Desk>,
+    replica: &Arc<Replica>,
     ask: v1::LookupRequest,
 ) -> Result<v1::LookupResponse, Refusal> {
     let block: Block = ask.block.parse().map_err(cadastre_ledger::Error::from)?;
-    let (at, reader) = (ask.at.map(|at| time_from(Some(at))), desk.clone());
-    let (answer, header) = desk
-        .read(ask.consistent, move |books| {
-            let mut gaps = reader.unstored_gaps(books);
+    let (at, reader) = (ask.at.map(|at| time_from(Some(at))), replica.clone());
+    let (answer, header) = replica
+        .read(ask.consistent, move |state| {
+            let mut gaps = reader.unstored_gaps(state);
             // A consistent read is answered only once the store has confirmed it.
             gaps.retain(|gap| !ask.consistent || gap.cause != Cause::StaleReplica);
-            let (clock, reached) = (reader.clock.now(), books.ledger.now());
+            let (clock, reached) = (reader.clock.now(), state.ledger.now());
             let (now, slack) = (clock.max(reached), Duration::from_secs(1));
             // A time that the ledger has not reached is the present, unless its clock is in doubt.
             let doubt = at.filter(|at| *at > now).and_then(|at| match reached > clock + slack {
@@ -78,7 +78,7 @@ pub async fn lookup(
             gaps.extend(doubt.map(|cause| Gap::open("", cause, now)));
             let at = at.filter(|at| *at <= now || doubt.is_some());
             let question = Question { block, space: &ask.space, at, limit: limits::LOOKUP };
-            Ok(books.ledger.answer(question, &gaps))
+            Ok(state.ledger.answer(question, &gaps))
         })
         .await?;
     Ok(v1::LookupResponse {
@@ -91,14 +91,14 @@ pub async fn lookup(
 }
 
 pub async fn list_pools(
-    desk: &Desk,
+    replica: &Replica,
     ask: v1::ListPoolsRequest,
 ) -> Result<v1::ListPoolsResponse, Refusal> {
     let (page, filter) = (Page::new(ask.page)?, ask.filter.unwrap_or_default());
     let after = page.after.clone().map(|[space, manager, name]| PoolKey::new(space, manager, name));
-    let ((pools, next_page_token), header) = desk
-        .read(page.consistent, move |books| {
-            let ledger = &books.ledger;
+    let ((pools, next_page_token), header) = replica
+        .read(page.consistent, move |state| {
+            let ledger = &state.ledger;
             let usage = |key| {
                 if ask.with_usage {
                     ledger.usage(key).iter().map(Into::into).collect()
@@ -125,7 +125,7 @@ pub async fn list_pools(
 }
 
 pub async fn list_claims(
-    desk: &Desk,
+    replica: &Replica,
     ask: v1::ListClaimsRequest,
 ) -> Result<v1::ListClaimsResponse, Refusal> {
     let (page, filter) = (Page::new(ask.page)?, ask.filter.unwrap_or_default());
@@ -135,9 +135,9 @@ pub async fn list_claims(
         .after
         .clone()
         .map_or(first, |[manager, uid, purpose]| ClaimKey::new(manager, uid, purpose));
-    let ((claims, next_page_token), header) = desk
-        .read(page.consistent, move |books| {
-            let ledger = &books.ledger;
+    let ((claims, next_page_token), header) = replica
+        .read(page.consistent, move |state| {
+            let ledger = &state.ledger;
             let claims = ledger.claims_after(&after);
             Ok(page.fill(
                 claims.take_while(|claim| {
@@ -160,14 +160,14 @@ pub async fn list_claims(
     Ok(v1::ListClaimsResponse { header: Some(header), claims, next_page_token })
 }
 
-/// What tells apart the conflicts at one block: nothing for the overlap, else the claim that trespasses.
-fn trespasser(conflict: &Conflict) -> ClaimKey {
+/// What tells apart the conflicts at one block: nothing for the overlap, else the claim in a reserved range.
+fn claim_in_reservation(conflict: &Conflict) -> ClaimKey {
     let claim = conflict.claims.first().filter(|_| !conflict.reservations.is_empty());
     claim.map(|claim| claim.key.clone()).unwrap_or_default()
 }
 
 pub async fn list_conflicts(
-    desk: &Desk,
+    replica: &Replica,
     ask: v1::ListConflictsRequest,
 ) -> Result<v1::ListConflictsResponse, Refusal> {
     let (page, filter) = (Page::new(ask.page)?, ask.filter.unwrap_or_default());
@@ -176,9 +176,10 @@ pub async fn list_conflicts(
             .map(|block| (space.into(), block, ClaimKey::new(manager, uid, purpose)))
     });
     let after = after.transpose().map_err(|_| bad_token())?;
-    let (all, header) = desk.read(page.consistent, |books| Ok(books.ledger.conflicts())).await?;
+    let (all, header) = replica.read(page.consistent, |state| Ok(state.ledger.conflicts())).await?;
     let (conflicts, next_page_token) = page.fill(
-        all.into_iter().filter(|it| Some((it.space.clone(), it.block, trespasser(it))) > after),
+        all.into_iter()
+            .filter(|it| Some((it.space.clone(), it.block, claim_in_reservation(it))) > after),
         |it| {
             it.claims
                 .iter()
@@ -186,25 +187,26 @@ pub async fn list_conflicts(
                 .then(|| it.into())
         },
         |it| {
-            let ClaimKey { manager, uid, purpose } = trespasser(it);
+            let ClaimKey { manager, uid, purpose } = claim_in_reservation(it);
             [it.space.to_string(), it.block.to_string(), manager.into(), uid.into(), purpose.into()]
         },
     );
     Ok(v1::ListConflictsResponse { header: Some(header), conflicts, next_page_token })
 }
 
-pub async fn status(desk: &Desk) -> Result<v1::GetStatusResponse, Refusal> {
-    let loaded = desk.read(false, |books| {
+pub async fn status(replica: &Replica) -> Result<v1::GetStatusResponse, Refusal> {
+    let loaded = replica.read(false, |state| {
         Ok(v1::GetStatusResponse {
-            header: Some(books.header()),
-            leading: books.leading,
-            origin: Some(books.ledger.origin().into()),
-            clusters: books.ledger.clusters().map(|cluster| (&cluster).into()).collect(),
-            claims: books.ledger.claim_count() as u64,
+            header: Some(state.header()),
+            leading: state.leading,
+            origin: Some(state.ledger.origin().into()),
+            clusters: state.ledger.clusters().map(|cluster| (&cluster).into()).collect(),
+            claims: state.ledger.claim_count() as u64,
             ..Default::default()
         })
     });
     let status = loaded.await.map(|(status, _)| status).unwrap_or_default();
-    let (leader, version) = (desk.leader().unwrap_or_default(), env!("CARGO_PKG_VERSION").into());
+    let (leader, version) =
+        (replica.leader().unwrap_or_default(), env!("CARGO_PKG_VERSION").into());
     Ok(v1::GetStatusResponse { leader, version, ..status })
 }

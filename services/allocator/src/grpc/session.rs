@@ -9,14 +9,14 @@ use cadastre_api::{
 use cadastre_ledger::{Cluster, Controller, Record, cluster_of, limits::check_name};
 use futures::{StreamExt, stream};
 
-use super::Replies;
+use super::reply::Replies;
 use crate::{
     access::Caller,
-    keeper::{Books, Desk, expired},
+    replica::{LedgerState, Replica, expired},
 };
 
 pub async fn open(
-    desk: &Desk,
+    replica: &Replica,
     caller: Caller,
     ask: v1::OpenSessionRequest,
 ) -> Result<Replies<v1::OpenSessionResponse>, Refusal> {
@@ -35,19 +35,19 @@ pub async fn open(
     };
     Record::Controller(controller.clone()).check()?;
     let opener = manager.clone();
-    let ((opened, ended), header) = desk
-        .write(1, move |books| {
-            books.ledger.pin(cluster)?;
-            let silence = books.sessions.silence(&opener).unwrap_or_default();
+    let ((opened, ended), header) = replica
+        .write(1, move |state| {
+            state.ledger.pin(cluster)?;
+            let silence = state.sessions.silence(&opener).unwrap_or_default();
             let (session, ended) =
-                books.sessions.open(&opener, &ask.holder, ask.observe, ask.confirms)?;
-            books.ledger.enrol(controller)?;
-            books.ledger.mark_away(&opener, books.ledger.now() - silence);
+                state.sessions.open(&opener, &ask.holder, ask.observe, ask.confirms)?;
+            state.ledger.enrol(controller)?;
+            state.ledger.mark_away(&opener, state.ledger.now() - silence);
             if !ask.confirms {
-                books.ledger.caught_up(&opener, Default::default(), &[]);
+                state.ledger.caught_up(&opener, Default::default(), &[]);
             }
             let (ledger_id, loaded_revision) =
-                (books.ledger.origin().id.to_string(), books.loaded_revision);
+                (state.ledger.origin().id.to_string(), state.loaded_revision);
             Ok((
                 v1::OpenSessionResponse { header: None, session, ledger_id, loaded_revision },
                 ended,
@@ -61,7 +61,7 @@ pub async fn open(
 }
 
 pub async fn confirm(
-    desk: &Desk,
+    replica: &Replica,
     caller: Caller,
     mut ask: v1::ConfirmRequest,
 ) -> Result<v1::ConfirmResponse, Refusal> {
@@ -72,8 +72,8 @@ pub async fn confirm(
     let confirmed = arrived.checked_sub(behind).unwrap_or(arrived);
 
     // Nearly every call changes no record, and then need not wait for the writer.
-    let unchanged = desk.read_copy(|books| {
-        let (ledger, sessions) = (&books.ledger, &books.sessions);
+    let unchanged = replica.read_copy(|state| {
+        let (ledger, sessions) = (&state.ledger, &state.sessions);
         let unchanged = !is_behind
             && sessions.admit(&manager, &writer.session, false).is_ok()
             && sessions.silence(&manager).is_some_and(|it| it <= CONFIRM_WITHIN)
@@ -84,11 +84,11 @@ pub async fn confirm(
     if let (true, header) = unchanged.await? {
         return Ok(v1::ConfirmResponse { header: Some(header), needs_list: false });
     }
-    let record = move |books: &mut Books| {
-        books.sessions.admit(&manager, &writer.session, false)?;
-        books.note_absences();
-        books.sessions.confirm(&manager, confirmed);
-        let ledger = &mut books.ledger;
+    let record = move |state: &mut LedgerState| {
+        state.sessions.admit(&manager, &writer.session, false)?;
+        state.note_absences();
+        state.sessions.confirm(&manager, confirmed);
+        let ledger = &mut state.ledger;
         if is_behind {
             ledger.mark_away(&manager, ledger.now() - behind - arrived.elapsed());
         } else if listed || ledger.away_since(&manager).is_none() {
@@ -96,6 +96,6 @@ pub async fn confirm(
         }
         Ok(ledger.away_since(&manager).is_some())
     };
-    let (needs_list, header) = desk.write(1, record).await?;
+    let (needs_list, header) = replica.write(1, record).await?;
     Ok(v1::ConfirmResponse { header: Some(header), needs_list })
 }

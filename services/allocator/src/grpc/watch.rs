@@ -1,4 +1,4 @@
-//! Watches: each is a task that reads the feed at its client's pace.
+//! Watches: each is a task that reads the watch cache at its client's pace.
 
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
@@ -11,14 +11,14 @@ use futures::{StreamExt, stream};
 use tokio::sync::{Semaphore, mpsc, oneshot, watch};
 use tokio_stream::wrappers::ReceiverStream;
 
-use super::{Replies, note_refusal, reads::matches};
+use super::{audit::note_refusal, reads::matches, reply::Replies};
 use crate::{
     access::Caller,
-    keeper::{Desk, Recent},
+    replica::{RecentCommits, Replica},
 };
 
 const BUFFERED_MESSAGES: usize = 8;
-/// A client that takes no message for this long is cut off, while the feed still has its place.
+/// A client that takes no message for this long is cut off, while the watch cache still has its place.
 const STALL: Duration = Duration::from_secs(5);
 
 fn cursor_expired() -> Refusal {
@@ -56,7 +56,7 @@ fn resume_from(ask: &v1::WatchRequest) -> Result<Option<Header>, Refusal> {
 }
 
 pub async fn open(
-    desk: &Desk,
+    replica: &Replica,
     watches: &Arc<Semaphore>,
     caller: Caller,
     ask: v1::WatchRequest,
@@ -64,19 +64,19 @@ pub async fn open(
     let full = |_| Refusal::new(Reason::Overloaded, "too many watches are open");
     let place = watches.clone().try_acquire_owned().map_err(full)?;
     let (resume, asked) = (resume_from(&ask)?, ask.clone());
-    let ((feed, initial), now) = desk
-        .read(false, move |books| {
-            let pools = books.ledger.pools().cloned().map(Record::Pool);
+    let ((watch_cache, initial), now) = replica
+        .read(false, move |state| {
+            let pools = state.ledger.pools().cloned().map(Record::Pool);
             let claims =
-                books.ledger.claims().take_while(|_| !asked.pools_only).cloned().map(Record::Claim);
+                state.ledger.claims().take_while(|_| !asked.pools_only).cloned().map(Record::Claim);
             let records = pools.chain(claims).take_while(|_| asked.initial);
             let initial: Vec<Change> =
                 records.filter(|it| wanted(&asked, it)).map(Change::Put).collect();
-            Ok((books.feed.subscribe(), initial))
+            Ok((state.watch_cache.subscribe(), initial))
         })
         .await?;
     let at = resume.unwrap_or_else(|| now.clone());
-    if at.epoch != now.epoch || feed.borrow().after(at.revision).is_none() {
+    if at.epoch != now.epoch || watch_cache.borrow().after(at.revision).is_none() {
         return Err(cursor_expired());
     }
 
@@ -85,7 +85,7 @@ pub async fn open(
         let (_place, gone) = (place, messages.clone());
         tokio::select! {
             () = gone.closed() => {}
-            Err(refusal) = Watcher { ask, at, messages }.run(feed, initial) => {
+            Err(refusal) = Watcher { ask, at, messages }.run(watch_cache, initial) => {
                 note_refusal(&caller, &refusal);
                 let _ = end.send(refusal);
             }
@@ -104,7 +104,7 @@ struct Watcher {
 impl Watcher {
     async fn run(
         mut self,
-        mut feed: watch::Receiver<Recent>,
+        mut watch_cache: watch::Receiver<RecentCommits>,
         initial: Vec<Change>,
     ) -> Result<Infallible, Refusal> {
         if initial.is_empty() {
@@ -113,7 +113,7 @@ impl Watcher {
         self.send_changes(&initial).await?;
         drop(initial);
         loop {
-            let next = feed
+            let next = watch_cache
                 .borrow_and_update()
                 .after(self.at.revision)
                 .ok_or_else(cursor_expired)?
@@ -124,7 +124,7 @@ impl Watcher {
                     self.at.revision = commit.revision;
                     self.send_changes(&commit.changes).await?;
                 }
-                None => feed.changed().await.map_err(|_| cursor_expired())?,
+                None => watch_cache.changed().await.map_err(|_| cursor_expired())?,
             }
         }
     }

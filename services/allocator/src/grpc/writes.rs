@@ -8,10 +8,10 @@ use cadastre_api::{
 };
 use cadastre_ledger::{Claim, Error, Ledger, Name, Pool, limits::check_count};
 
-use super::{audit, note_refusal};
+use super::audit::{audit, note_refusal};
 use crate::{
     access::Caller,
-    keeper::{Books, Desk},
+    replica::{LedgerState, Replica},
 };
 
 type Outcomes<T> = Vec<Result<T, Refusal>>;
@@ -35,15 +35,15 @@ impl Batch {
         Ok(Self { method, manager: caller.writes_as(&manager, force)?, caller, session, force })
     }
 
-    fn admit(&self, books: &mut Books) -> Result<(), Refusal> {
+    fn admit(&self, state: &mut LedgerState) -> Result<(), Refusal> {
         let manager = &self.manager;
         if !self.session.is_empty() {
-            books.sessions.admit(manager, &self.session, self.method == "Allocate")
+            state.sessions.admit(manager, &self.session, self.method == "Allocate")
         } else if self.force {
             // Its controller must look again before it grants anything that this frees.
-            books.sessions.end(|other| other == manager);
+            state.sessions.end(|other| other == manager);
             Ok(())
-        } else if books.ledger.is_pinned(manager) {
+        } else if state.ledger.is_pinned(manager) {
             let message = format!(
                 "{manager} is a controller; changing what it owns needs its session, or an admin's force"
             );
@@ -56,14 +56,14 @@ impl Batch {
     /// Parses the items, and applies each on its own.
     async fn each<M, Item: Debug + Send + 'static, T: Send + 'static>(
         self,
-        desk: &Desk,
+        replica: &Replica,
         items: Vec<M>,
         parse: fn(M, &str) -> Result<Item, Error>,
         apply: fn(&mut Ledger, Item) -> Result<T, Error>,
     ) -> Result<(Outcomes<T>, Header), Refusal> {
         check_count(&"items in a batch", items.len(), limits::BATCH)?;
         let items = items.into_iter().map(|item| parse(item, &self.manager)).collect();
-        self.run(desk, items, move |ledger, items| {
+        self.run(replica, items, move |ledger, items| {
             items.into_iter().map(|it| Ok(apply(ledger, it?)?)).collect()
         })
         .await
@@ -71,7 +71,7 @@ impl Batch {
 
     async fn run<Item: Debug + Send + 'static, T: Send + 'static>(
         self,
-        desk: &Desk,
+        replica: &Replica,
         items: Vec<Result<Item, Error>>,
         apply: impl FnOnce(&mut Ledger, Vec<Result<Item, Error>>) -> Outcomes<T> + Send + 'static,
     ) -> Result<(Outcomes<T>, Header), Refusal> {
@@ -82,9 +82,9 @@ impl Batch {
             }
         }
         let caller = self.caller.clone();
-        let (outcomes, header) = desk
-            .write(items.len(), move |books| {
-                self.admit(books).map(|()| apply(&mut books.ledger, items))
+        let (outcomes, header) = replica
+            .write(items.len(), move |state| {
+                self.admit(state).map(|()| apply(&mut state.ledger, items))
             })
             .await?;
         outcomes.iter().filter_map(|it| it.as_ref().err()).for_each(|it| note_refusal(&caller, it));
@@ -101,14 +101,14 @@ fn pool_results(outcomes: Outcomes<Option<Arc<Pool>>>) -> Vec<v1::PoolResult> {
 }
 
 /// A claim after a write, if any is left, and whether it is contested.
-type Standing = Option<(Arc<Claim>, bool)>;
+type WrittenClaim = Option<(Arc<Claim>, bool)>;
 
-fn standing(claim: impl Into<Option<Arc<Claim>>>, ledger: &Ledger) -> Standing {
+fn written_claim(claim: impl Into<Option<Arc<Claim>>>, ledger: &Ledger) -> WrittenClaim {
     claim.into().map(|claim| (claim.clone(), ledger.is_contested(&claim)))
 }
 
-fn claim_results(outcomes: Outcomes<Standing>) -> Vec<v1::ClaimResult> {
-    let result = |outcome: Result<Standing, Refusal>| match outcome {
+fn claim_results(outcomes: Outcomes<WrittenClaim>) -> Vec<v1::ClaimResult> {
+    let result = |outcome: Result<WrittenClaim, Refusal>| match outcome {
         Ok(Some((claim, contested))) => {
             v1::ClaimResult { error: None, claim: Some(claim.as_ref().into()), contested }
         }
@@ -134,7 +134,7 @@ fn put_all_or_none(
 }
 
 pub async fn put_pools(
-    desk: &Desk,
+    replica: &Replica,
     caller: Caller,
     ask: v1::PutPoolsRequest,
 ) -> Result<v1::PutPoolsResponse, Refusal> {
@@ -142,10 +142,10 @@ pub async fn put_pools(
     let (outcomes, header) = if ask.atomic {
         check_count(&"pools in an atomic batch", ask.pools.len(), limits::ATOMIC_BATCH)?;
         let pools = ask.pools.into_iter().map(|pool| pool.asked_by(&batch.manager)).collect();
-        batch.run(desk, pools, put_all_or_none).await?
+        batch.run(replica, pools, put_all_or_none).await?
     } else {
         batch
-            .each(desk, ask.pools, v1::Pool::asked_by, |ledger, pool| {
+            .each(replica, ask.pools, v1::Pool::asked_by, |ledger, pool| {
                 ledger.put_pool(pool).map(Some)
             })
             .await?
@@ -154,50 +154,50 @@ pub async fn put_pools(
 }
 
 pub async fn delete_pools(
-    desk: &Desk,
+    replica: &Replica,
     caller: Caller,
     ask: v1::DeletePoolsRequest,
 ) -> Result<v1::DeletePoolsResponse, Refusal> {
     let (outcomes, header) = Batch::new("DeletePools", caller, ask.writer)?
-        .each(desk, ask.pools, v1::PoolRef::asked_by, |ledger, key| Ok(ledger.delete_pool(&key)))
+        .each(replica, ask.pools, v1::PoolRef::asked_by, |ledger, key| Ok(ledger.delete_pool(&key)))
         .await?;
     Ok(v1::DeletePoolsResponse { header: Some(header), results: pool_results(outcomes) })
 }
 
 pub async fn allocate(
-    desk: &Desk,
+    replica: &Replica,
     caller: Caller,
     ask: v1::AllocateRequest,
 ) -> Result<v1::AllocateResponse, Refusal> {
     let (outcomes, header) = Batch::new("Allocate", caller, ask.writer)?
-        .each(desk, ask.items, v1::Allocation::asked_by, |ledger, it| {
-            Ok(standing(ledger.allocate(&it)?, ledger))
+        .each(replica, ask.items, v1::Allocation::asked_by, |ledger, it| {
+            Ok(written_claim(ledger.allocate(&it)?, ledger))
         })
         .await?;
     Ok(v1::AllocateResponse { header: Some(header), results: claim_results(outcomes) })
 }
 
 pub async fn adopt(
-    desk: &Desk,
+    replica: &Replica,
     caller: Caller,
     ask: v1::AdoptRequest,
 ) -> Result<v1::AdoptResponse, Refusal> {
     let (outcomes, header) = Batch::new("Adopt", caller, ask.writer)?
-        .each(desk, ask.items, v1::Adoption::asked_by, |ledger, it| {
-            Ok(standing(ledger.adopt(&it)?, ledger))
+        .each(replica, ask.items, v1::Adoption::asked_by, |ledger, it| {
+            Ok(written_claim(ledger.adopt(&it)?, ledger))
         })
         .await?;
     Ok(v1::AdoptResponse { header: Some(header), results: claim_results(outcomes) })
 }
 
 pub async fn release(
-    desk: &Desk,
+    replica: &Replica,
     caller: Caller,
     ask: v1::ReleaseRequest,
 ) -> Result<v1::ReleaseResponse, Refusal> {
     let (outcomes, header) = Batch::new("Release", caller, ask.writer)?
-        .each(desk, ask.items, v1::Release::asked_by, |ledger, it| {
-            Ok(standing(ledger.release(&it.key, &it.blocks)?, ledger))
+        .each(replica, ask.items, v1::Release::asked_by, |ledger, it| {
+            Ok(written_claim(ledger.release(&it.key, &it.blocks)?, ledger))
         })
         .await?;
     Ok(v1::ReleaseResponse { header: Some(header), results: claim_results(outcomes) })

@@ -15,7 +15,9 @@ use cadastre_ledger::Ledger;
 use redb::{Database, ReadableDatabase, ReadableTable, TableDefinition};
 use tokio::task::block_in_place;
 
-use super::{Commit, FORMAT, Role, Store, StoreError, check_format, damaged, frame};
+use super::{
+    Commit, FORMAT, Role, Store, StoreError, error::damaged, frame, version::check_format,
+};
 
 const META: TableDefinition<&str, u64> = TableDefinition::new("meta");
 const LOG: TableDefinition<u64, &[u8]> = TableDefinition::new("log");
@@ -70,16 +72,16 @@ impl Embedded {
 
     /// Builds an empty store under another name, so that a file with the real one is always whole.
     fn create(&self) -> Result<(), redb::Error> {
-        let draft = self.path.with_extension("new");
-        File::create(&draft)?;
-        let database = Database::create(&draft)?;
+        let temporary = self.path.with_extension("new");
+        File::create(&temporary)?;
+        let database = Database::create(&temporary)?;
         let transaction = database.begin_write()?;
         transaction.open_table(META)?.insert("format", FORMAT)?;
         transaction.open_table(META)?.insert("revision", 0)?;
         transaction.open_table(LOG)?;
         transaction.commit()?;
         database.close()?;
-        fs::rename(&draft, &self.path)?;
+        fs::rename(&temporary, &self.path)?;
         Ok(File::open(&self.dir)?.sync_all()?)
     }
 

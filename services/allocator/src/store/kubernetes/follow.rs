@@ -7,8 +7,8 @@ use kube::runtime::watcher::{self, Event, watcher};
 use tokio::time::timeout;
 
 use super::{
-    Kubernetes,
-    objects::{self, Seen},
+    log::Kubernetes,
+    objects::{self, VersionedHead},
 };
 use crate::store::{Commit, StoreError};
 
@@ -42,7 +42,7 @@ impl Kubernetes {
     }
 
     /// `None` if the head is as it was seen.
-    async fn next_head(&mut self) -> Result<Option<Seen>, StoreError> {
+    async fn next_head(&mut self) -> Result<Option<VersionedHead>, StoreError> {
         loop {
             let heads = self.heads.get_or_insert_with(|| {
                 let head =
@@ -75,7 +75,7 @@ impl Kubernetes {
     /// The commits that lead from a copy to `head`. `Moved` if none do.
     pub(super) async fn commits_up_to(
         &self,
-        head: &Seen,
+        head: &VersionedHead,
         copy: crate::store::Position,
     ) -> Result<Vec<Commit>, StoreError> {
         if head.head.term != copy.term || head.head.revision < copy.revision {

@@ -16,7 +16,7 @@ use kube::{
 use prost::Message;
 
 use super::format::{Blob, Head};
-use crate::store::{FORMAT, Position, StoreError, check_format, damaged};
+use crate::store::{FORMAT, Position, StoreError, error::damaged, version::check_format};
 
 pub const HEAD: &str = "cadastre-ledger";
 const LABEL: &str = "cadastre.dev/ledger";
@@ -37,7 +37,7 @@ pub struct Objects {
 
 /// A head, with the identity and version that the next write must find.
 #[derive(Clone, Default)]
-pub struct Seen {
+pub struct VersionedHead {
     pub head: Head,
     version: Version,
 }
@@ -54,7 +54,7 @@ fn stamp(Position { term, revision }: Position) -> String {
     format!("{term:016x}-{revision}")
 }
 
-impl Seen {
+impl VersionedHead {
     pub fn position(&self) -> Position {
         Position { term: self.head.term, revision: self.head.revision }
     }
@@ -100,8 +100,8 @@ fn object(name: String, kind: &str, content: Vec<u8>) -> ConfigMap {
 }
 
 /// Repeats a call that was throttled, which means that it was not carried out. Giving up would cost
-/// a reload and every controller's census, just when the API server can least afford them.
-async fn patiently<T, F: Future<Output = kube::Result<T>>>(
+/// a reload and every controller's session, just when the API server can least afford them.
+async fn retry_throttled<T, F: Future<Output = kube::Result<T>>>(
     call: impl Fn() -> F,
 ) -> kube::Result<T> {
     let mut backoff = Backoff::new(Duration::from_millis(50), Duration::from_secs(1));
@@ -129,33 +129,40 @@ impl Objects {
         Ok(content.0)
     }
 
-    pub fn decode_head(&self, mut object: ConfigMap) -> Result<Seen, StoreError> {
+    pub fn decode_head(&self, mut object: ConfigMap) -> Result<VersionedHead, StoreError> {
         let head =
             Head::decode(&*self.content(&mut object)?).map_err(|it| damaged(&self.what, it))?;
-        Ok(Seen { head, version: object.metadata.into() })
+        Ok(VersionedHead { head, version: object.metadata.into() })
     }
 
-    pub async fn read_head(&self) -> Result<Option<Seen>, StoreError> {
-        let object = patiently(|| self.api.get_opt(HEAD)).await.map_err(failed)?;
+    pub async fn read_head(&self) -> Result<Option<VersionedHead>, StoreError> {
+        let object = retry_throttled(|| self.api.get_opt(HEAD)).await.map_err(failed)?;
         object.map(|object| self.decode_head(object)).transpose()
     }
 
     /// A head that cannot be decoded, as one to write over, if its metadata says that it is at `position`.
-    pub async fn unreadable_head_at(&self, position: Position) -> Result<Option<Seen>, StoreError> {
-        let head = patiently(|| self.api.get_metadata_opt(HEAD)).await.map_err(failed)?;
+    pub async fn unreadable_head_at(
+        &self,
+        position: Position,
+    ) -> Result<Option<VersionedHead>, StoreError> {
+        let head = retry_throttled(|| self.api.get_metadata_opt(HEAD)).await.map_err(failed)?;
         let head = head.map(|it| it.metadata).filter(|it| is_at(it, position));
-        Ok(head.map(|it| Seen { head: Head::default(), version: it.into() }))
+        Ok(head.map(|it| VersionedHead { head: Head::default(), version: it.into() }))
     }
 
     /// Fails unless the head is as it was `seen`, which may be absent.
-    pub async fn verify(&self, seen: &Seen) -> Result<(), StoreError> {
-        let now = patiently(|| self.api.get_metadata_opt(HEAD)).await.map_err(failed)?;
+    pub async fn verify(&self, seen: &VersionedHead) -> Result<(), StoreError> {
+        let now = retry_throttled(|| self.api.get_metadata_opt(HEAD)).await.map_err(failed)?;
         let now: Version = now.map(|object| object.metadata.into()).unwrap_or_default();
         if now == seen.version { Ok(()) } else { Err(StoreError::Moved) }
     }
 
     /// The compare-and-swap.
-    pub async fn write_head(&self, over: &Seen, head: Head) -> Result<Seen, StoreError> {
+    pub async fn write_head(
+        &self,
+        over: &VersionedHead,
+        head: Head,
+    ) -> Result<VersionedHead, StoreError> {
         let mut object = object(HEAD.into(), "head", head.encode_to_vec());
         let position = Position { term: head.term, revision: head.revision };
         object.metadata.annotations = Some([(STAMP.into(), stamp(position))].into());
@@ -163,11 +170,11 @@ impl Objects {
         object.metadata.resource_version = over.version.resource_version.clone();
         let (params, exists) = (PostParams::default(), over.version != Version::default());
         let written = match exists {
-            true => patiently(|| self.api.replace(HEAD, &params, &object)).await,
-            false => patiently(|| self.api.create(&params, &object)).await,
+            true => retry_throttled(|| self.api.replace(HEAD, &params, &object)).await,
+            false => retry_throttled(|| self.api.create(&params, &object)).await,
         };
         match written {
-            Ok(object) => Ok(Seen { head, version: object.metadata.into() }),
+            Ok(object) => Ok(VersionedHead { head, version: object.metadata.into() }),
             Err(error) if status_code(&error) == Some(409) => Err(StoreError::Moved),
             Err(error) if status_code(&error) == Some(404) && exists => Err(StoreError::Moved),
             Err(error) => Err(failed(error)),
@@ -185,7 +192,7 @@ impl Objects {
         let blob = Blob { id: rand::random(), parts: parts.len() as u32, bytes, revision };
         let create = async |(name, content): (String, &[u8])| {
             let (params, part) = (PostParams::default(), object(name, "part", content.into()));
-            patiently(|| self.api.create(&params, &part)).await.map(drop).map_err(failed)
+            retry_throttled(|| self.api.create(&params, &part)).await.map(drop).map_err(failed)
         };
         stream::iter(blob.names().zip(parts))
             .map(Ok)
@@ -204,7 +211,7 @@ impl Objects {
     }
 
     pub async fn read_part(&self, name: String) -> Result<Vec<u8>, StoreError> {
-        match patiently(|| self.api.get_opt(&name)).await.map_err(failed)? {
+        match retry_throttled(|| self.api.get_opt(&name)).await.map_err(failed)? {
             Some(mut part) => self.content(&mut part),
             None => Err(damaged(&self.what, format!("ConfigMap {name} is missing"))),
         }
@@ -212,7 +219,7 @@ impl Objects {
 
     pub async fn part_names(&self) -> Result<BTreeSet<String>, StoreError> {
         let parts = ListParams::default().labels(&format!("{LABEL}=part"));
-        let listed = patiently(|| self.api.list_metadata(&parts)).await.map_err(failed)?;
+        let listed = retry_throttled(|| self.api.list_metadata(&parts)).await.map_err(failed)?;
         Ok(listed.iter().map(ResourceExt::name_any).collect())
     }
 

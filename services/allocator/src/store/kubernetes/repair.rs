@@ -5,9 +5,9 @@ use std::time::{Duration, Instant};
 use cadastre_ledger::Ledger;
 
 use super::{
-    Kubernetes,
     format::Head,
-    objects::{PART_BYTES, Seen},
+    log::Kubernetes,
+    objects::{PART_BYTES, VersionedHead},
 };
 use crate::{
     metrics,
@@ -27,7 +27,7 @@ impl Kubernetes {
     }
 
     /// Verifies the head, sweeps if that is due, checks a few parts, and mends what it finds.
-    pub(super) async fn look_after(&mut self, ledger: &Ledger) -> Result<(), StoreError> {
+    pub(super) async fn check_and_repair(&mut self, ledger: &Ledger) -> Result<(), StoreError> {
         let found = match Instant::now() < self.next_sweep {
             true => self.objects.verify(&self.seen).await,
             false => self.sweep().await,
@@ -91,7 +91,7 @@ impl Kubernetes {
                 if self.objects.part_names().await?.is_empty() {
                     return Err(StoreError::Moved);
                 }
-                (Some(Seen::default()), Vec::new())
+                (Some(VersionedHead::default()), Vec::new())
             }
             Ok(None) => return Ok(None),
             Err(StoreError::Damaged(_)) => {

@@ -1,4 +1,4 @@
-//! Where requests meet the ledger: reads share it, and everything else queues for the one writer.
+//! What the API holds of a replica. Reads share its state, and all else queues for the one writer.
 
 use std::{
     sync::{
@@ -17,50 +17,51 @@ use cadastre_runtime::lease::Election;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, RwLock, Semaphore, mpsc, oneshot};
 
-use super::{Books, Settings, clock::Clock};
+use super::{clock::Clock, settings::Settings, state::LedgerState};
 use crate::store::Position;
 
 /// Room for about 4,000 requests of one item, or 100 full batches.
 const QUEUE_UNITS: usize = 100_000;
 const UNITS_A_REQUEST: usize = 24;
 
-/// Runs against the books, or is told why not. What it returns is called once the outcome is durable.
-pub(super) type Job = Box<dyn FnOnce(Result<&mut Books, Refusal>) -> Option<Finish> + Send>;
-pub(super) type Finish = Box<dyn FnOnce(Result<Header, Refusal>) + Send>;
-pub type Jobs = mpsc::UnboundedReceiver<Job>;
+/// Runs against the state, or is told why not. What it returns is called once the outcome is durable.
+pub(super) type QueuedRequest =
+    Box<dyn FnOnce(Result<&mut LedgerState, Refusal>) -> Option<Responder> + Send>;
+pub(super) type Responder = Box<dyn FnOnce(Result<Header, Refusal>) + Send>;
+pub type RequestQueue = mpsc::UnboundedReceiver<QueuedRequest>;
 
-/// How long a replica goes on without confirmation.
-#[derive(Clone, Copy, Default)]
-pub struct Staleness {
-    /// With no word from a leader for this long, it answers lookups with "unknown".
-    pub unknown_after: Duration,
-    /// With no word from the store for this long, it is not ready, and refuses to read.
-    pub refuse_after: Duration,
-}
-
-pub struct Desk {
+pub struct Replica {
     pub settings: Settings,
     pub clock: Clock,
     /// Empty until the first load. The writer holds the lock from its first change until that is durable.
-    pub(super) books: RwLock<Option<Books>>,
-    /// When the books were last found to be what the store has.
+    pub(super) state: RwLock<Option<LedgerState>>,
+    /// When the state was last found to be what the store has.
     checked: Mutex<Option<Instant>>,
     /// Wakes those who wait for it to serve again.
     revived: Notify,
     store_unusable: AtomicBool,
-    jobs: mpsc::UnboundedSender<Job>,
+    requests: mpsc::UnboundedSender<QueuedRequest>,
     room: Arc<Semaphore>,
     election: Option<Election>,
 }
 
-impl Desk {
-    pub fn new(settings: Settings, election: Option<Election>) -> (Arc<Self>, Jobs) {
-        let (jobs, queue) = mpsc::unbounded_channel();
+impl Replica {
+    pub fn new(settings: Settings, election: Option<Election>) -> (Arc<Self>, RequestQueue) {
+        let (requests, queue) = mpsc::unbounded_channel();
         let room = Semaphore::new(QUEUE_UNITS).into();
-        let (clock, books, checked, revived, store_unusable) = Default::default();
-        let desk =
-            Self { settings, clock, books, checked, revived, store_unusable, jobs, room, election };
-        (desk.into(), queue)
+        let (clock, state, checked, revived, store_unusable) = Default::default();
+        let replica = Self {
+            settings,
+            clock,
+            state,
+            checked,
+            revived,
+            store_unusable,
+            requests,
+            room,
+            election,
+        };
+        (replica.into(), queue)
     }
 
     pub fn empty_ledger(&self) -> Ledger {
@@ -77,7 +78,7 @@ impl Desk {
         self.grace().is_some()
     }
 
-    /// Resolves once [`Desk::is_serving`] is `serving`.
+    /// Resolves once [`Replica::is_serving`] is `serving`.
     pub async fn until_serving_is(&self, serving: bool) {
         loop {
             let revived = self.revived.notified();
@@ -104,30 +105,30 @@ impl Desk {
     }
 
     pub(super) async fn position(&self) -> Option<Position> {
-        self.books.read().await.as_ref().map(Books::position)
+        self.state.read().await.as_ref().map(LedgerState::position)
     }
 
     pub(super) async fn is_leading(&self) -> bool {
-        self.books.read().await.as_ref().is_some_and(|books| books.leading)
+        self.state.read().await.as_ref().is_some_and(|state| state.leading)
     }
 
     pub(super) async fn step_down(&self) {
-        if let Some(books) = self.books.write().await.as_mut().filter(|books| books.leading) {
-            books.end_epoch();
+        if let Some(state) = self.state.write().await.as_mut().filter(|state| state.leading) {
+            state.end_epoch();
         }
     }
 
     /// The gaps that this replica knows of, and that are not in its ledger.
-    pub fn unstored_gaps(&self, books: &Books) -> Vec<Gap> {
+    pub fn unstored_gaps(&self, state: &LedgerState) -> Vec<Gap> {
         let (now, patience) = (self.clock.now(), self.settings.limits.unknown_after);
-        let mut gaps = books.absences(now);
+        let mut gaps = state.absences(now);
         // A leader's word is of its own last look at the store, so only its age counts.
         let is_fresh = |(at, learnt): (Time, Instant)| {
-            learnt.elapsed() < patience && (books.leading || now < at + patience)
+            learnt.elapsed() < patience && (state.leading || now < at + patience)
         };
-        if !books.kept.is_some_and(is_fresh) {
-            let (from, _) = books.kept.unzip();
-            gaps.push(Gap::open("", Cause::StaleReplica, from.unwrap_or(books.ledger.run_began())));
+        if !state.last_current.is_some_and(is_fresh) {
+            let (from, _) = state.last_current.unzip();
+            gaps.push(Gap::open("", Cause::StaleReplica, from.unwrap_or(state.ledger.run_began())));
         }
         gaps
     }
@@ -153,14 +154,14 @@ impl Desk {
     pub async fn read<T: Send + 'static>(
         &self,
         consistent: bool,
-        read: impl FnOnce(&Books) -> Result<T, Refusal> + Send + 'static,
+        read: impl FnOnce(&LedgerState) -> Result<T, Refusal> + Send + 'static,
     ) -> Result<(T, Header), Refusal> {
         if consistent {
-            return self.write(1, |books| read(books)).await;
+            return self.write(1, |state| read(state)).await;
         }
         // Asked first too, since a commit that hangs holds the lock.
         self.check_serving()?;
-        self.read_copy(|books| self.check_serving().and_then(|()| read(books))).await
+        self.read_copy(|state| self.check_serving().and_then(|()| read(state))).await
     }
 
     fn check_serving(&self) -> Result<(), Refusal> {
@@ -181,11 +182,11 @@ impl Desk {
     /// Reads the copy, however old it is.
     pub async fn read_copy<T>(
         &self,
-        read: impl FnOnce(&Books) -> Result<T, Refusal>,
+        read: impl FnOnce(&LedgerState) -> Result<T, Refusal>,
     ) -> Result<(T, Header), Refusal> {
-        let books = self.books.read().await;
-        let books = books.as_ref().ok_or_else(|| self.not_leading())?;
-        Ok((read(books)?, books.header()))
+        let state = self.state.read().await;
+        let state = state.as_ref().ok_or_else(|| self.not_leading())?;
+        Ok((read(state)?, state.header()))
     }
 
     /// Runs `write`, which has `items` items, in its turn. Whatever it returns, a refusal included,
@@ -193,27 +194,27 @@ impl Desk {
     pub async fn write<T: Send + 'static>(
         &self,
         items: usize,
-        write: impl FnOnce(&mut Books) -> Result<T, Refusal> + Send + 'static,
+        write: impl FnOnce(&mut LedgerState) -> Result<T, Refusal> + Send + 'static,
     ) -> Result<(T, Header), Refusal> {
         let full = |_| Refusal::new(Reason::Overloaded, "too many requests are waiting; try again");
         let units = (items + UNITS_A_REQUEST) as u32;
         let place = self.room.clone().try_acquire_many_owned(units).map_err(full)?;
         let (reply, answer) = oneshot::channel();
-        let job: Job = Box::new(move |books| {
+        let request: QueuedRequest = Box::new(move |state| {
             drop(place);
-            match books {
+            match state {
                 // Its caller has given up, and may have moved on to writes that this would undo.
                 _ if reply.is_closed() => None,
                 Err(refusal) => reply.send(Err(refusal)).ok().and(None),
-                Ok(books) => {
-                    let result = write(books);
+                Ok(state) => {
+                    let result = write(state);
                     Some(Box::new(move |durable| {
                         drop(reply.send(durable.and_then(|it| Ok((result?, it)))))
                     }))
                 }
             }
         });
-        self.jobs.send(job).map_err(|_| self.not_leading())?;
+        self.requests.send(request).map_err(|_| self.not_leading())?;
         let cut_short = || {
             Refusal::new(Reason::OutcomeUnknown, "the allocator stopped leading during the commit")
         };
@@ -231,12 +232,12 @@ mod tests {
     fn a_full_queue_refuses_at_once_and_has_room_again_when_a_request_is_taken() {
         let (retention, reserved, limits) = Default::default();
         let settings = Settings { retention, reserved, limits };
-        let (desk, mut jobs) = Desk::new(settings, None);
+        let (replica, mut requests) = Replica::new(settings, None);
         // With no writer at work, a request that is let in stays unanswered.
-        let refusal = || Some(desk.write(1, |_| Ok(())).now_or_never()?.unwrap_err().reason);
+        let refusal = || Some(replica.write(1, |_| Ok(())).now_or_never()?.unwrap_err().reason);
         assert!((0..4000).all(|_| refusal().is_none()));
         assert_eq!(refusal(), Some(Reason::Overloaded));
-        drop(jobs.try_recv().unwrap());
+        drop(requests.try_recv().unwrap());
         assert_eq!([refusal(), refusal()], [None, Some(Reason::Overloaded)]);
     }
 }

@@ -1,4 +1,4 @@
-//! Recent commits, which watchers read at their own pace. None of them can hold up the writer.
+//! RecentCommits commits, which watchers read at their own pace. None of them can hold up the writer.
 
 use std::{collections::VecDeque, sync::Arc};
 
@@ -9,18 +9,22 @@ use crate::store::Commit;
 /// How far back a watch can resume.
 const KEPT_CHANGES: usize = 20_000;
 
-pub struct Feed(watch::Sender<Recent>);
+pub struct WatchCache(watch::Sender<RecentCommits>);
 
-pub struct Recent {
+pub struct RecentCommits {
     commits: VecDeque<Arc<Commit>>,
     changes: usize,
     /// The revision before the first of `commits`.
     base: u64,
 }
 
-impl Feed {
+impl WatchCache {
     pub fn new(revision: u64) -> Self {
-        Self(watch::Sender::new(Recent { commits: VecDeque::new(), changes: 0, base: revision }))
+        Self(watch::Sender::new(RecentCommits {
+            commits: VecDeque::new(),
+            changes: 0,
+            base: revision,
+        }))
     }
 
     /// Publishes a commit that is durable.
@@ -39,12 +43,12 @@ impl Feed {
     }
 
     /// A receiver that closes when the epoch ends.
-    pub fn subscribe(&self) -> watch::Receiver<Recent> {
+    pub fn subscribe(&self) -> watch::Receiver<RecentCommits> {
         self.0.subscribe()
     }
 }
 
-impl Recent {
+impl RecentCommits {
     /// The commits after `revision`, unless that is too old or has not happened.
     pub fn after(&self, revision: u64) -> Option<impl Iterator<Item = &Arc<Commit>>> {
         let skip = usize::try_from(revision.checked_sub(self.base)?).ok()?;

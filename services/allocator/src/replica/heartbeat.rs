@@ -40,14 +40,14 @@ impl Heartbeat {
 }
 
 /// Where heartbeats go.
-pub enum Beacon {
+pub enum HeartbeatLocation {
     /// A file beside the embedded store.
     File(PathBuf),
     /// An annotation on the allocator's Lease.
     Lease(Election),
 }
 
-impl Beacon {
+impl HeartbeatLocation {
     pub fn read(&self) -> Option<Heartbeat> {
         Heartbeat::parse(&match self {
             Self::File(path) => fs::read_to_string(path).ok()?,
@@ -60,8 +60,8 @@ impl Beacon {
         let text = format!("{} {} {revision} {run}", at.0, exported.0);
         match self {
             Self::File(path) => {
-                let draft = path.with_extension("new");
-                fs::write(&draft, text).and_then(|()| fs::rename(&draft, path)).ok();
+                let temporary = path.with_extension("new");
+                fs::write(&temporary, text).and_then(|()| fs::rename(&temporary, path)).ok();
             }
             Self::Lease(election) => election.set_note(ANNOTATION, text),
         }

@@ -3,31 +3,12 @@
 use std::time::Instant;
 
 use cadastre_api::v1::Header;
-use cadastre_ledger::{Cause, Gap, Ledger, Pool, Retention, Time};
+use cadastre_ledger::{Cause, Gap, Ledger, Time};
 
-use super::{Feed, Heartbeat, Sessions};
+use super::{heartbeat::Heartbeat, id::random_id, sessions::Sessions, watch_cache::WatchCache};
 use crate::store::{Commit, Position};
 
-/// What the flags say about every load.
-pub struct Settings {
-    pub retention: Retention,
-    pub reserved: Vec<Pool>,
-    pub limits: super::Staleness,
-}
-
-impl Settings {
-    /// Readies a loaded or imported ledger to be served.
-    pub fn prepare(&self, ledger: &mut Ledger) -> Result<(), cadastre_ledger::Error> {
-        ledger.found(random_id());
-        ledger.replace_pools(crate::reserved::MANAGER, &self.reserved)
-    }
-}
-
-pub fn random_id() -> String {
-    format!("{:016x}", rand::random::<u64>())
-}
-
-pub struct Books {
+pub struct LedgerState {
     pub ledger: Ledger,
     pub epoch: String,
     pub revision: u64,
@@ -37,16 +18,16 @@ pub struct Books {
     pub term: u64,
     pub leading: bool,
     /// What an import replaces, until the import is in the store.
-    pub replaced: Option<Box<Books>>,
+    pub replaced: Option<Box<LedgerState>>,
     pub sessions: Sessions,
-    pub feed: Feed,
+    pub watch_cache: WatchCache,
     /// The last time at which this copy is known to have been the ledger, and when that was learnt.
-    pub kept: Option<(Time, Instant)>,
+    pub last_current: Option<(Time, Instant)>,
     /// When an export of it was last saved.
     pub exported: Time,
 }
 
-impl Books {
+impl LedgerState {
     pub fn new(ledger: Ledger, Position { term, revision }: Position, leading: bool) -> Self {
         Self {
             ledger,
@@ -57,8 +38,8 @@ impl Books {
             leading,
             replaced: None,
             sessions: Sessions::default(),
-            feed: Feed::new(revision),
-            kept: None,
+            watch_cache: WatchCache::new(revision),
+            last_current: None,
             exported: Time::default(),
         }
     }
@@ -76,7 +57,7 @@ impl Books {
         for commit in commits {
             commit.changes.iter().for_each(|change| self.ledger.apply(change));
             self.revision = commit.revision;
-            self.feed.publish(commit);
+            self.watch_cache.publish(commit);
         }
     }
 
@@ -88,23 +69,23 @@ impl Books {
     /// Ends the epoch, and with it all sessions and watches. The copy stays, to be read.
     pub fn end_epoch(&mut self) {
         (self.epoch, self.loaded_revision, self.leading) = (random_id(), self.revision, false);
-        (self.sessions, self.feed) = (Sessions::default(), Feed::new(self.revision));
+        (self.sessions, self.watch_cache) = (Sessions::default(), WatchCache::new(self.revision));
     }
 
     /// What it tells other replicas, and whoever loads the ledger next.
     pub fn heartbeat(&self) -> Option<Heartbeat> {
-        let ((at, _), run) = (self.kept?, self.ledger.run());
+        let ((at, _), run) = (self.last_current?, self.ledger.run());
         Some(Heartbeat { run, revision: self.revision, at, exported: self.exported })
     }
 
     /// Takes in what a leader has said, as far as that is about this copy.
-    pub fn hear(&mut self, heartbeat: &Heartbeat) {
+    pub fn observe_heartbeat(&mut self, heartbeat: &Heartbeat) {
         if heartbeat.is_of(&self.ledger) {
             self.exported = self.exported.max(heartbeat.exported);
         }
         let is_ours = heartbeat.run == self.ledger.run() && heartbeat.revision <= self.revision;
-        if is_ours && self.kept.is_none_or(|(at, _)| at != heartbeat.at) {
-            self.kept = Some((heartbeat.at, Instant::now()));
+        if is_ours && self.last_current.is_none_or(|(at, _)| at != heartbeat.at) {
+            self.last_current = Some((heartbeat.at, Instant::now()));
         }
     }
 
@@ -113,13 +94,13 @@ impl Books {
         let mut heard: Vec<_> =
             published.into_iter().chain(earlier.and_then(Self::heartbeat)).collect();
         heard.sort_by_key(|heartbeat| heartbeat.at);
-        heard.iter().for_each(|heartbeat| self.hear(heartbeat));
+        heard.iter().for_each(|heartbeat| self.observe_heartbeat(heartbeat));
         let lost = earlier.filter(|it| it.is_lost_to(self));
         let rolled_back = |it: &Heartbeat| it.is_of(&self.ledger) && it.revision > self.revision;
         let restored = lost.is_some() || heard.iter().any(rolled_back);
         if !self.ledger.origin().id.is_empty() {
             let cause = if restored { Cause::Restored } else { Cause::AllocatorDown };
-            self.ledger.resume(self.kept.map(|(at, _)| at), cause);
+            self.ledger.resume(self.last_current.map(|(at, _)| at), cause);
         }
         if let Some(lost) = lost {
             self.ledger.succeed(&lost.ledger);

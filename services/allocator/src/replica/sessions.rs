@@ -10,7 +10,7 @@ use cadastre_ledger::Name;
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
-use super::random_id;
+use super::id::random_id;
 
 #[derive(Default)]
 pub struct Sessions(HashMap<Name, Session>);

@@ -1,0 +1,5 @@
+//! Identifiers of ledgers, epochs and sessions.
+
+pub fn random_id() -> String {
+    format!("{:016x}", rand::random::<u64>())
+}

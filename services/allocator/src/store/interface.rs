@@ -1,0 +1,88 @@
+//! What every store does.
+
+use cadastre_ledger::{Change, Ledger};
+
+use super::error::StoreError;
+
+/// Where in a store's history a copy of the ledger stands.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Position {
+    /// Within one, revisions never repeat.
+    pub term: u64,
+    /// The last commit.
+    pub revision: u64,
+}
+
+/// The changes of one revision.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Commit {
+    /// One more than the revision before.
+    pub revision: u64,
+    /// In order.
+    pub changes: Vec<Change>,
+}
+
+/// What a load is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// Creates the store if there is none, and fences every earlier writer.
+    Writer,
+    /// Changes nothing.
+    Follower,
+}
+
+/// A durable ledger.
+pub trait Store {
+    /// Applies every record to an empty ledger, and returns their revision; 0 if there are none.
+    fn load(
+        &mut self,
+        role: Role,
+        into: &mut Ledger,
+    ) -> impl Future<Output = Result<u64, StoreError>>;
+
+    /// Makes a commit durable, as a whole. `ledger` already has its changes.
+    fn commit(
+        &mut self,
+        commit: &Commit,
+        ledger: &Ledger,
+    ) -> impl Future<Output = Result<(), StoreError>>;
+
+    /// Does now, while nobody waits, any work that the next commit would otherwise have to do.
+    fn make_room(&mut self, _ledger: &Ledger) -> impl Future<Output = Result<(), StoreError>> {
+        async { Ok(()) }
+    }
+
+    /// Replaces everything with `ledger`, as a whole.
+    fn replace(
+        &mut self,
+        revision: u64,
+        ledger: &Ledger,
+    ) -> impl Future<Output = Result<(), StoreError>>;
+
+    /// Confirms that nobody else has written since this process did.
+    fn verify(&mut self) -> impl Future<Output = Result<(), StoreError>>;
+
+    /// Verifies, and looks after the store while nothing is being written.
+    fn maintain(&mut self, _ledger: &Ledger) -> impl Future<Output = Result<(), StoreError>> {
+        self.verify()
+    }
+
+    /// Reads all that is stored, and writes `ledger` again if any of it is damaged.
+    fn scrub(&mut self, _ledger: &Ledger) -> impl Future<Output = Result<(), StoreError>> {
+        async { Ok(()) }
+    }
+
+    /// The term of the last load or write.
+    fn term(&self) -> u64 {
+        0
+    }
+
+    /// For a store that is damaged: the commits that make the copy at `_position` whole, if that can
+    /// be proved. [`Store::replace`] may then write the copy over it.
+    fn missed_since(
+        &mut self,
+        _position: Position,
+    ) -> impl Future<Output = Result<Option<Vec<Commit>>, StoreError>> {
+        async { Ok(None) }
+    }
+}
