@@ -7,7 +7,7 @@ export PATH := $(CADASTRE_TOOLS)/env/bin:$(PATH)
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 
 # The web page of `kubectl cadastre map --html`.
-PAGE := services/kubectl-cadastre/src/map/page
+PAGE := shared/survey/src/map/page
 
 .DEFAULT_GOAL := help
 .PHONY: help demo demo-check generate tools test conformance chaos bench lint

@@ -6,8 +6,8 @@ use cadastre_ledger::{Allocation, Block, ClaimKey, Family, Name, Owner, Want};
 use serde::Serialize;
 
 use crate::{
-    Globals,
     flags::Author,
+    globals::Globals,
     output::{Table, note},
     views,
 };

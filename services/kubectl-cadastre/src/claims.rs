@@ -5,8 +5,8 @@ use cadastre_ledger::Name;
 use serde::Serialize;
 
 use crate::{
-    Globals,
     flags::Selection,
+    globals::Globals,
     output::{Table, age, few},
     views,
 };

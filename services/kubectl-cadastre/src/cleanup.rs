@@ -17,7 +17,7 @@ use serde_json::json;
 use tokio::time::{Instant, sleep};
 
 use crate::{
-    Globals,
+    globals::Globals,
     installation::{DEFAULT_NAMESPACE, Installation, failed},
     output::{self, Table},
 };

@@ -3,7 +3,7 @@
 use cadastre_ledger::{Block, Conflict, Name};
 use serde::Serialize;
 
-use crate::{Globals, flags::Selection, output::Table, views};
+use crate::{flags::Selection, globals::Globals, output::Table, views};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, bail, ensure};
 use cadastre_client::{Client, Config, DEFAULT_ALLOCATOR, Replicas, Tls};
+use cadastre_ledger::{Change, Ledger, Retention, Time};
 use cadastre_runtime::kubernetes::DEADLINE;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 
@@ -97,4 +98,13 @@ impl Connect {
         config.read_timeout = Some(2 * DEADLINE);
         config.try_into().context("cannot use the cluster's credentials")
     }
+}
+
+/// A copy of the allocator's ledger, at one revision.
+pub async fn fetch_ledger(allocator: &Client) -> anyhow::Result<Ledger> {
+    let mut ledger = Ledger::new(Retention::default(), Time::now());
+    for record in allocator.export().await?.records {
+        ledger.apply(&Change::Put(record));
+    }
+    Ok(ledger)
 }

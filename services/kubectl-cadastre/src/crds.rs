@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::{
-    Globals,
+    globals::Globals,
     output::{self, Format},
 };
 

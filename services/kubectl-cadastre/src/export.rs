@@ -12,8 +12,8 @@ use cadastre_client::Export;
 use cadastre_ledger::{Cause, Record, Time};
 
 use crate::{
-    Globals,
     archive::{self, Label, Summary},
+    globals::Globals,
     output,
 };
 

@@ -6,8 +6,8 @@ use anyhow::{Context, bail};
 use cadastre_client::Reason;
 
 use crate::{
-    Globals,
     archive::{self, Summary},
+    globals::Globals,
     input,
 };
 

@@ -18,7 +18,9 @@ mod cleanup;
 mod completion;
 mod conflicts;
 mod crds;
+mod exit;
 mod export;
+mod globals;
 mod import;
 mod installation;
 mod map;
@@ -34,10 +36,10 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
 
-/// The command could not do its job. 1 is kept for a job that was done and found faults.
-const FAILED: u8 = 2;
-/// What a shell reports for a program that SIGPIPE ended.
-const CLOSED_PIPE: u8 = 141;
+use self::{
+    exit::{CLOSED_PIPE, FAILED},
+    globals::Globals,
+};
 
 /// Who holds which IP address in and around a Kubernetes cluster
 #[derive(Parser)]
@@ -47,19 +49,6 @@ struct Cli {
     command: Command,
     #[command(flatten)]
     globals: Globals,
-}
-
-/// The flags that every command takes.
-#[derive(clap::Args)]
-#[command(about = None, long_about = None, next_help_heading = "Global options")]
-pub struct Globals {
-    #[command(flatten)]
-    pub connect: connect::Connect,
-
-    /// How to print the result
-    #[arg(short, long, global = true, env = "CADASTRE_OUTPUT", value_name = "FORMAT")]
-    #[arg(default_value = "table", ignore_case = true)]
-    pub output: output::Format,
 }
 
 #[derive(clap::Subcommand)]

@@ -8,8 +8,8 @@ use cadastre_ledger::{Count, Pool, Usage};
 use serde::Serialize;
 
 use crate::{
-    Globals,
     flags::{self, Author, Selection},
+    globals::Globals,
     output::{Table, amount, few},
     terminal::escape,
     views,

@@ -7,7 +7,7 @@ use clap::builder::NonEmptyStringValueParser;
 use k8s_openapi::api::core::v1::Namespace;
 use serde_json::json;
 
-use crate::Globals;
+use crate::globals::Globals;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -9,7 +9,7 @@ use cadastre_ledger::{AddressSet, Block, Claim, Name};
 use serde::Serialize;
 
 use crate::{
-    Globals,
+    globals::Globals,
     output::{Table, few},
     views,
 };

@@ -9,8 +9,8 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::{
-    Globals,
     flags::Selection,
+    globals::Globals,
     output::{self, Format, few, note},
     terminal::escape_json,
     views,

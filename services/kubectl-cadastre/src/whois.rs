@@ -7,7 +7,7 @@ use jiff::{SignedDuration, Span, SpanRelativeTo, Timestamp, Zoned, civil, tz::Ti
 use serde::Serialize;
 
 use crate::{
-    Globals,
+    globals::Globals,
     output::{Table, counted, few},
     views::{self, moment},
 };

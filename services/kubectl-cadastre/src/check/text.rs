@@ -2,11 +2,10 @@
 
 use std::fmt::{self, Formatter};
 
-use super::catalog::Severity;
-use super::report::{ClusterReport, Finding, Report, Role, Verdict};
-use super::rules::more;
+use cadastre_survey::Kind;
+use cadastre_survey::check::{ClusterReport, Finding, Report, Role, Severity, Verdict, room_for};
+
 use crate::output::counted;
-use crate::survey::Kind;
 use crate::terminal::escape;
 
 /// How many findings of one kind are spelled out.
@@ -54,7 +53,7 @@ fn summary(f: &mut Formatter<'_>, cluster: &ClusterReport) -> fmt::Result {
             Role::Pods => ("  Pods      ", "Node"),
             Role::Services => ("  Services  ", "Service"),
         };
-        let room = range.room.as_ref().map(|room| format!(": {}", more(room, noun)));
+        let room = range.room.as_ref().map(|room| format!(": {}", room_for(room, noun)));
         let (cidrs, room) = (range.cidrs.join(", "), room.unwrap_or_default());
         wrapped(f, label, &format!("{cidrs} ({}){room}", range.source))?;
     }

@@ -1,8 +1,5 @@
 //! `map`: the address space as a tree in the terminal, or as a web page.
 
-mod atlas;
-mod page;
-mod sketch;
 #[cfg(test)]
 mod tests;
 mod tree;
@@ -10,10 +7,16 @@ mod tree;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
+use cadastre_survey::map::{AddressMap, of_clusters, render_page};
+use cadastre_survey::{Connection, Kind};
 
-use self::atlas::Atlas;
-use crate::survey::{Kind, Site, SurveyFlags, fetch_ledger};
-use crate::{Globals, output};
+use crate::{
+    connect::fetch_ledger,
+    globals::Globals,
+    output,
+    survey::{SurveyFlags, chosen_clusters},
+    terminal::escape_json,
+};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -41,16 +44,12 @@ enum Source {
 
 impl Args {
     pub async fn run(self, globals: &Globals) -> Result<()> {
-        let atlas = self.atlas(globals).await?;
+        let map = self.map(globals).await?;
         match &self.html {
-            None => {
-                globals.output.print(&atlas, || tree::Tree { atlas: &atlas, claims: self.claims })
-            }
-            Some(path) if path.as_os_str() == "-" => {
-                output::write(page::render(&atlas)?.as_bytes())
-            }
+            None => globals.output.print(&map, || tree::Tree { map: &map, claims: self.claims }),
+            Some(path) if path.as_os_str() == "-" => output::write(page(&map)?.as_bytes()),
             Some(path) => {
-                std::fs::write(path, page::render(&atlas)?)
+                std::fs::write(path, page(&map)?)
                     .with_context(|| format!("cannot write {}", path.display()))?;
                 output::note(format!("Wrote {}. Open it in a browser.", path.display()));
                 Ok(())
@@ -58,18 +57,18 @@ impl Args {
         }
     }
 
-    async fn atlas(&self, globals: &Globals) -> Result<Atlas> {
+    async fn map(&self, globals: &Globals) -> Result<AddressMap> {
         let (connect, flags) = (&globals.connect, &self.survey);
-        let of_allocator = |ledger| Atlas::of("the allocator".into(), &ledger);
+        let of_allocator = |ledger| AddressMap::of_ledger("the allocator".into(), &ledger);
         if self.from == Some(Source::Allocator) {
             return Ok(of_allocator(fetch_ledger(&connect.allocator().await?).await?));
         }
-        let mut sites = Site::chosen(flags, connect)?;
+        let mut clusters = chosen_clusters(flags, connect)?;
         // These flags describe a cluster, and would mean nothing to a ledger.
         let described = flags.ranges.name_a_range() || !flags.networks.is_empty();
-        if let [site] = &sites[..]
-            && (self.from.is_none() && site.is_live() && !described)
-            && let Some(ledger) = site.ledger().await
+        if let [cluster] = &clusters[..]
+            && (self.from.is_none() && cluster.is_live() && !described)
+            && let Some(ledger) = cluster.connection.ledger().await
         {
             match ledger {
                 Err(error) if connect.allocator.is_none() => {
@@ -82,10 +81,16 @@ impl Args {
                 }
             }
         }
-        for site in &mut sites {
-            let name = site.snapshot.name.clone();
-            site.read(Kind::all()).await.with_context(|| format!("cannot draw {name}"))?;
+        for cluster in &mut clusters {
+            let name = cluster.snapshot.name.clone();
+            cluster.read(Kind::all()).await.with_context(|| format!("cannot draw {name}"))?;
         }
-        Ok(sketch::atlas(&sites.iter().map(|site| &site.snapshot).collect::<Vec<_>>(), flags))
+        let snapshots: Vec<_> = clusters.iter().map(|cluster| &cluster.snapshot).collect();
+        Ok(of_clusters(&snapshots, &flags.options()))
     }
+}
+
+/// The page may end up on a terminal. Only its data, which is JSON, can have an unsafe character.
+fn page(map: &AddressMap) -> Result<String> {
+    Ok(escape_json(&render_page(map)?))
 }

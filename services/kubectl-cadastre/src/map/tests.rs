@@ -1,23 +1,24 @@
-use serde_json::{Value, json};
+use cadastre_survey::{Options, map::of_clusters, read_files};
 
-use super::*;
-use crate::survey::samples::*;
+use super::tree::Tree;
 
-fn drawn(objects: &[Value]) -> Atlas {
-    sketch::atlas(&[&snapshot(objects)], &SurveyFlags::default())
-}
+const OBJECTS: &str = r#"
+- apiVersion: v1
+  kind: ConfigMap
+  metadata: {namespace: kube-system, name: kubeadm-config}
+  data: {ClusterConfiguration: "networking: {podSubnet: '10.244.0.0/21,fd00::/48'}"}
+- {apiVersion: networking.k8s.io/v1, kind: ServiceCIDR, metadata: {name: kubernetes}, spec: {cidrs: [10.244.4.0/24]}}
+- {apiVersion: v1, kind: Service, metadata: {namespace: d, name: web}, spec: {clusterIPs: [10.244.4.1]}}
+- {apiVersion: v1, kind: Node, metadata: {name: a}, spec: {podCIDRs: [10.244.0.0/24, "fd00::/64"]}}
+- {apiVersion: v1, kind: Node, metadata: {name: b}, spec: {podCIDRs: [10.244.1.0/24]}}
+- {apiVersion: v1, kind: Node, metadata: {name: "c\n\e[2J"}, spec: {podCIDRs: [10.244.1.0/24]}}
+- {apiVersion: v1, kind: Node, metadata: {name: far}, spec: {podCIDRs: [10.9.0.0/24]}}
+"#;
 
 #[test]
 fn the_tree_shows_each_pool_with_its_conflicts_first() {
-    let atlas = drawn(&[
-        kubeadm("networking: {podSubnet: '10.244.0.0/21,fd00::/48'}"),
-        service_cidr("kubernetes", "10.244.4.0/24"),
-        service("d/web", "10.244.4.1"),
-        node("a", &["10.244.0.0/24", "fd00::/64"]),
-        node("b", &["10.244.1.0/24"]),
-        node("c\n\x1b[2J", &["10.244.1.0/24"]),
-        node("far", &["10.9.0.0/24"]),
-    ]);
+    let snapshot = read_files(&["-".into()], |_| Ok(OBJECTS.as_bytes())).unwrap();
+    let map = of_clusters(&[&snapshot], &Options::default());
     let expected = r"files
 ├─ 10.244.0.0/21  cluster-cidr (files/nodes)
 │  │ !!!!████▓▓▓▓···················· 25% of 2048 addresses used, 4 claims
@@ -34,28 +35,5 @@ fn the_tree_shows_each_pool_with_its_conflicts_first() {
    └─ 10.9.0.0/24  Node far
 
 ! conflict  █ used  ▓ reserved  ▒ resting  · free";
-    assert_eq!(tree::Tree { atlas: &atlas, claims: 2 }.to_string(), expected);
-}
-
-#[test]
-fn runs_cover_a_pool_once() {
-    let pool = with(node_pool("p", "10.0.0.0/22"), "spec exclusions", json!(["10.0.0.0/24"]));
-    let atlas = serde_json::to_value(drawn(&[pool, node("a", &["10.0.2.0/24"])])).unwrap();
-    let runs = json!([
-        ["10.0.0.0/24", "excluded"],
-        ["10.0.1.0/24", "free"],
-        ["10.0.2.0/24", "used"],
-        ["10.0.3.0/24", "free"],
-    ]);
-    let pool = &atlas["spaces"][0]["pools"][0];
-    assert_eq!((&pool["runs"], &pool["usage"]["size"]), (&runs, &json!("768")));
-    assert_eq!(atlas["notRead"], json!(["services: the files hold none"]));
-}
-
-#[test]
-fn a_range_that_is_not_known_is_guessed_and_says_so() {
-    let atlas = drawn(&[node("a", &["10.244.0.0/24"]), node("b", &["10.244.5.0/24"])]);
-    let pool = &atlas.spaces[0].pools[0];
-    assert_eq!(pool.ranges[0].to_string(), "10.244.0.0/21");
-    assert!(pool.name.contains("guessed"), "{}", pool.name);
+    assert_eq!(Tree { map: &map, claims: 2 }.to_string(), expected);
 }

@@ -3,16 +3,16 @@
 use std::fmt::{self, Formatter};
 
 use cadastre_ledger::{AddressSet, Count};
+use cadastre_survey::map::{AddressMap, MapClaim, MapPool, Space, Usage};
+use cadastre_survey::plain;
 
-use super::atlas::{Atlas, Holder, Plot, Space, Usage};
 use crate::output::{amount, counted, few};
-use crate::survey::plain;
 use crate::terminal::escape;
 
 const BAR: usize = 32;
 
 pub struct Tree<'a> {
-    pub atlas: &'a Atlas,
+    pub map: &'a AddressMap,
     /// How many claims to list under each pool.
     pub claims: usize,
 }
@@ -48,14 +48,14 @@ impl Branch {
 
 impl fmt::Display for Tree<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        for space in &self.atlas.spaces {
+        for space in &self.map.spaces {
             self.space(space).draw(f, "", "")?;
             writeln!(f)?;
         }
-        for gap in &self.atlas.not_read {
+        for gap in &self.map.not_read {
             writeln!(f, "Not read: {}", escape(gap))?;
         }
-        f.write_str(match self.atlas.spaces.is_empty() {
+        f.write_str(match self.map.spaces.is_empty() {
             true => "There is no pool or claim to draw.",
             false => "! conflict  █ used  ▓ reserved  ▒ resting  · free",
         })
@@ -75,7 +75,7 @@ impl Tree<'_> {
         Branch { lines: vec![space.name.to_string()], branches }
     }
 
-    fn pool(&self, space: &Space, pool: &Plot) -> Branch {
+    fn pool(&self, space: &Space, pool: &MapPool) -> Branch {
         let extent: AddressSet = pool.ranges.iter().copied().collect();
         let holders: Vec<_> = space.claims.iter().filter(|it| extent.overlaps(it.range)).collect();
         let reserved = if pool.reserved { ", reserved" } else { "" };
@@ -91,11 +91,11 @@ impl Tree<'_> {
         Branch { lines: vec![title, figures], branches: self.holders(holders) }
     }
 
-    fn holders(&self, mut holders: Vec<&Holder>) -> Vec<Branch> {
+    fn holders(&self, mut holders: Vec<&MapClaim>) -> Vec<Branch> {
         holders.sort_by_key(|holder| !holder.conflict);
         let more = holders.split_off(self.claims.min(holders.len()));
         let width = holders.iter().map(|it| plain(it.range).len()).max().unwrap_or(0);
-        let line = |holder: &&Holder| {
+        let line = |holder: &&MapClaim| {
             let flag = if holder.conflict { "  ! conflict" } else { "" };
             format!("{:width$}  {}{flag}", plain(holder.range), holder.owner)
         };

@@ -18,8 +18,8 @@ use self::{
     sheet::Skip,
 };
 use crate::{
-    Globals,
     flags::{self, Author},
+    globals::Globals,
     input,
     output::{Table, counted, few, note},
     views,

@@ -2,10 +2,9 @@
 
 use std::{path::PathBuf, str::FromStr};
 
-use cadastre_ledger::{Block, Family, Range, parse_list};
+use cadastre_ledger::{Block, parse_list};
+use cadastre_survey::{NamedNetwork, Options, RangeOptions};
 use clap::value_parser;
-
-use super::Network;
 
 #[derive(Debug, Default, clap::Args)]
 pub struct SurveyFlags {
@@ -52,29 +51,23 @@ pub struct RangeFlags {
 }
 
 impl RangeFlags {
-    pub fn cluster_cidr(&self) -> Option<Network> {
-        network("cluster-cidr", self.cluster_cidr.as_ref())
-    }
-
-    pub fn service_range(&self) -> Option<Network> {
-        network("service-cluster-ip-range", self.service_cluster_ip_range.as_ref())
-    }
-
-    pub fn mask(&self, family: Family) -> Option<u8> {
-        match family {
-            Family::V4 => self.node_cidr_mask_size_ipv4.or(self.node_cidr_mask_size),
-            Family::V6 => self.node_cidr_mask_size_ipv6.or(self.node_cidr_mask_size),
-        }
-    }
-
     /// Whether any describes one cluster's ranges.
     pub fn name_a_range(&self) -> bool {
         self.cluster_cidr.is_some() || self.service_cluster_ip_range.is_some()
     }
 }
 
-fn network(flag: &str, cidrs: Option<&OnePerFamily>) -> Option<Network> {
-    Some(Network::new(flag, &format!("--{flag}"), cidrs?.0.iter().copied()))
+impl SurveyFlags {
+    pub fn options(&self) -> Options {
+        let flags = &self.ranges;
+        let ranges = RangeOptions {
+            cluster_cidr: flags.cluster_cidr.clone().map(|it| it.0),
+            service_cluster_ip_range: flags.service_cluster_ip_range.clone().map(|it| it.0),
+            mask_size_ipv4: flags.node_cidr_mask_size_ipv4.or(flags.node_cidr_mask_size),
+            mask_size_ipv6: flags.node_cidr_mask_size_ipv6.or(flags.node_cidr_mask_size),
+        };
+        Options { networks: self.networks.clone(), ranges }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -90,22 +83,5 @@ impl FromStr for OnePerFamily {
             [a, b] if a.family() != b.family() => Ok(Self(blocks)),
             _ => anyhow::bail!("give one CIDR, or one IPv4 and one IPv6 CIDR"),
         }
-    }
-}
-
-#[derive(Clone, Debug)]
-pub struct NamedNetwork {
-    pub name: String,
-    pub ranges: Vec<Range>,
-}
-
-impl FromStr for NamedNetwork {
-    type Err = anyhow::Error;
-
-    fn from_str(text: &str) -> anyhow::Result<Self> {
-        let (name, ranges) = text.rsplit_once('=').unwrap_or((text, text));
-        let ranges = parse_list(ranges)?;
-        anyhow::ensure!(!ranges.is_empty(), "give a CIDR, as in vpn=10.8.0.0/16");
-        Ok(Self { name: name.trim().into(), ranges })
     }
 }

@@ -1,0 +1,212 @@
+//! What a map shows. These types are the JSON output of `map` and the data of its page.
+
+use std::collections::BTreeSet;
+
+use cadastre_ledger::{AddressSet, Block, Count, Family, Ledger, Mark, Name, Pool, Range, Tree};
+use serde::Serialize;
+
+/// Every pool and claim, at one time.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct AddressMap {
+    /// What it was made from, for people.
+    pub source: String,
+    /// When, in RFC 3339.
+    pub time: String,
+    /// One for each address space.
+    pub spaces: Vec<Space>,
+    /// What could not be read, so that what is shown as free may not be.
+    pub not_read: Vec<String>,
+}
+
+/// One address space.
+#[derive(Serialize)]
+pub struct Space {
+    /// The ledger's name for it, or else its cluster's.
+    pub name: Name,
+    /// One for each family of each pool, lowest first.
+    pub pools: Vec<MapPool>,
+    /// One for each run of addresses of each claim, lowest first.
+    pub claims: Vec<MapClaim>,
+    /// Addresses that are in use and are no claim, such as a Pod's inside its Node's block.
+    pub residents: Vec<Resident>,
+}
+
+/// One family of a pool.
+#[derive(Serialize)]
+pub struct MapPool {
+    /// The pool's name.
+    pub name: Name,
+    /// Whose pool it is.
+    pub manager: Name,
+    /// `IPv4` or `IPv6`.
+    pub family: &'static str,
+    /// Whether it hands out nothing, and keeps other pools out.
+    pub reserved: bool,
+    /// A note for people.
+    pub description: String,
+    /// Its ranges, exclusions included.
+    pub ranges: Vec<Range>,
+    /// How many addresses are in each state.
+    pub usage: Usage,
+    /// Every address of its ranges, once.
+    pub runs: Vec<(Range, State)>,
+}
+
+/// An address has the first of these that is true of it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum State {
+    /// The pool leaves it out.
+    Excluded,
+    /// It is part of a conflict.
+    Conflict,
+    /// A claim holds it.
+    Used,
+    /// A reserved pool covers it.
+    Reserved,
+    /// It was released lately.
+    Resting,
+    /// None of the above.
+    Free,
+}
+
+/// `size` is the sum of the others.
+#[derive(Serialize)]
+pub struct Usage {
+    /// The ranges less the exclusions.
+    pub size: Count,
+    /// See [`State::Conflict`].
+    pub conflict: Count,
+    /// See [`State::Used`].
+    pub used: Count,
+    /// See [`State::Reserved`].
+    pub reserved: Count,
+    /// See [`State::Resting`].
+    pub resting: Count,
+    /// See [`State::Free`].
+    pub free: Count,
+}
+
+/// One run of a claim's addresses.
+#[derive(Serialize)]
+pub struct MapClaim {
+    /// The run.
+    pub range: Range,
+    /// Such as `Node worker-1`.
+    pub owner: String,
+    /// Whose claim it is.
+    pub manager: Name,
+    /// Whether the run is part of a conflict.
+    pub conflict: bool,
+}
+
+/// An address that is in use and is no claim.
+#[derive(Serialize)]
+pub struct Resident {
+    /// The address.
+    pub range: Range,
+    /// Such as `Pod default/web`.
+    pub owner: String,
+}
+
+impl AddressMap {
+    /// The map of `ledger`, which came from `source`.
+    pub fn of_ledger(source: String, ledger: &Ledger) -> Self {
+        let conflicts = ledger.conflicts();
+        let space = |(name, tree): (&Name, &Tree)| {
+            let contested = conflicts.iter().filter(|conflict| conflict.space == *name);
+            space(ledger, name, tree, contested.map(|conflict| conflict.block).collect())
+        };
+        let time = format!("{:.19}Z", ledger.now().to_string().trim_end_matches('Z'));
+        Self { source, time, spaces: ledger.spaces().map(space).collect(), not_read: Vec::new() }
+    }
+}
+
+fn space(ledger: &Ledger, name: &Name, tree: &Tree, contested: AddressSet) -> Space {
+    let mut claims = Vec::new();
+    for claim in ledger.claims().filter(|claim| claim.space == *name) {
+        let unnamed = claim.owner.name.is_empty();
+        let owner = if unnamed { claim.key.uid.to_string() } else { claim.owner.to_string() };
+        claims.extend(claim.addresses().ranges().iter().map(|&range| MapClaim {
+            range,
+            owner: owner.clone(),
+            manager: claim.key.manager.clone(),
+            conflict: contested.overlaps(range) && ledger.is_contested(claim),
+        }));
+    }
+    claims.sort_by(|a, b| (a.range, &a.owner).cmp(&(b.range, &b.owner)));
+
+    let marked = |mark| {
+        let mut blocks = Vec::new();
+        for family in Family::ALL {
+            tree.each_marked(Block::all(family), &[mark], |block| blocks.push(block));
+        }
+        AddressSet::from_iter(blocks)
+    };
+    let layers = [
+        (State::Conflict, contested),
+        (State::Used, marked(Mark::Held)),
+        (State::Reserved, marked(Mark::Reserved)),
+        (State::Resting, marked(Mark::Resting)),
+    ];
+    let managers = BTreeSet::from_iter(claims.iter().map(|it| &it.manager));
+    let mut pools = Vec::new();
+    for pool in ledger.pools().filter(|pool| pool.key.space == *name) {
+        // A Service range is reserved against others, and has room for its own manager's claims.
+        let own_use = pool.reserved && is_mirror(&pool.key.manager, &managers);
+        let layers = layers.iter().filter(|(state, _)| !(own_use && *state == State::Reserved));
+        pools.extend(
+            Family::ALL.into_iter().filter_map(|family| map_pool(pool, family, layers.clone())),
+        );
+    }
+    pools.sort_by_key(|map_pool| {
+        (map_pool.ranges[0].first(), std::cmp::Reverse(map_pool.usage.size))
+    });
+    Space { name: name.clone(), pools, claims, residents: Vec::new() }
+}
+
+/// Whether a manager is a cluster's controller that holds claims.
+fn is_mirror(manager: &Name, with_claims: &BTreeSet<&Name>) -> bool {
+    cadastre_ledger::cluster_of(manager).is_some() && with_claims.contains(manager)
+}
+
+/// An address has the state of the first of `layers` that has it.
+fn map_pool<'a>(
+    pool: &Pool,
+    family: Family,
+    layers: impl Iterator<Item = &'a (State, AddressSet)>,
+) -> Option<MapPool> {
+    let extent = pool.extent().intersection(&AddressSet::from_iter([Block::all(family)]));
+    extent.ranges().first()?;
+    let mut left = extent.intersection(&pool.addresses());
+    let size = left.size(family);
+    let mut parts = vec![(State::Excluded, extent.without(&left))];
+    for (state, layer) in layers {
+        parts.push((*state, left.intersection(layer)));
+        left = left.without(layer);
+    }
+    parts.push((State::Free, left));
+    let count = |wanted| parts.iter().filter(|it| it.0 == wanted).map(|it| it.1.size(family)).sum();
+    let usage = Usage {
+        size,
+        conflict: count(State::Conflict),
+        used: count(State::Used),
+        reserved: count(State::Reserved),
+        resting: count(State::Resting),
+        free: count(State::Free),
+    };
+    let runs = parts.iter().flat_map(|(state, set)| set.ranges().iter().map(|run| (*run, *state)));
+    let mut runs: Vec<_> = runs.collect();
+    runs.sort_unstable();
+    Some(MapPool {
+        name: pool.key.name.clone(),
+        manager: pool.key.manager.clone(),
+        family: family.as_str(),
+        reserved: pool.reserved,
+        description: pool.description.clone(),
+        ranges: extent.ranges().to_vec(),
+        usage,
+        runs,
+    })
+}

@@ -1,0 +1,31 @@
+use serde_json::{Value, json};
+
+use super::*;
+use crate::cluster::{Options, samples::*};
+
+fn drawn(objects: &[Value]) -> AddressMap {
+    of_clusters(&[&snapshot(objects)], &Options::default())
+}
+
+#[test]
+fn runs_cover_a_pool_once() {
+    let pool = with(node_pool("p", "10.0.0.0/22"), "spec exclusions", json!(["10.0.0.0/24"]));
+    let map = serde_json::to_value(drawn(&[pool, node("a", &["10.0.2.0/24"])])).unwrap();
+    let runs = json!([
+        ["10.0.0.0/24", "excluded"],
+        ["10.0.1.0/24", "free"],
+        ["10.0.2.0/24", "used"],
+        ["10.0.3.0/24", "free"],
+    ]);
+    let pool = &map["spaces"][0]["pools"][0];
+    assert_eq!((&pool["runs"], &pool["usage"]["size"]), (&runs, &json!("768")));
+    assert_eq!(map["notRead"], json!(["services: the files hold none"]));
+}
+
+#[test]
+fn a_range_that_is_not_known_is_guessed_and_says_so() {
+    let map = drawn(&[node("a", &["10.244.0.0/24"]), node("b", &["10.244.5.0/24"])]);
+    let pool = &map.spaces[0].pools[0];
+    assert_eq!(pool.ranges[0].to_string(), "10.244.0.0/21");
+    assert!(pool.name.contains("guessed"), "{}", pool.name);
+}
