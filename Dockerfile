@@ -19,7 +19,8 @@ COPY . /
 FROM ${RUST_IMAGE} AS build
 WORKDIR /src
 COPY . .
-RUN cargo build --workspace --exclude cadastre-tests --exclude cadastre-layout --locked --release --bins \
+RUN cargo build --workspace --exclude cadastre-tests --exclude cadastre-layout \
+    --exclude cadastre-simulation --locked --release --bins \
  && scripts/rootfs.sh target/release /rootfs
 
 FROM empty

@@ -394,3 +394,22 @@ async fn bad_flags_and_variables_stop_start_up_with_the_fix() {
     let last: Value = serde_json::from_str(log.lines().last().unwrap()).unwrap();
     assert!(last["message"].as_str().unwrap().contains("--kubeconfig /nonexistent"), "{log}");
 }
+
+#[tokio::test]
+async fn a_block_that_covers_a_nodes_address_is_passed_over_and_the_node_is_told() {
+    let lab = Lab::start().await;
+    let at = |name, address: &str| {
+        let status = json!({"addresses": [{"type": "InternalIP", "address": address}]});
+        Node { status: serde_json::from_value(status).unwrap(), ..node(name) }
+    };
+    lab.cluster.create_all([at("a", "172.31.0.10"), at("b", "172.31.1.10")]).await;
+    let _ipam = lab.node_ipam(&["--cluster-cidr=172.31.0.0/16"]).await;
+    assert_eq!(lab.cluster.wait_for_pod_cidrs("a").await, ["172.31.2.0/24"]);
+    assert_eq!(lab.cluster.wait_for_pod_cidrs("b").await, ["172.31.3.0/24"]);
+    lab.cluster.create(&at("c", "172.31.4.10")).await;
+    assert_eq!(lab.cluster.wait_for_pod_cidrs("c").await, ["172.31.5.0/24"]);
+    let note = lab.cluster.wait_for_event("b", "NodeAddressInPodRange").await;
+    assert!(note.contains("172.31.1.10") && note.contains("passed over"), "{note}");
+    lab.cluster.wait_for_event("c", "NodeAddressInPodRange").await;
+    lab.cluster.assert_at_rest().await;
+}

@@ -16,7 +16,7 @@ use crate::{
 const REPAIRED: &str = "cadastre.dev/repaired";
 
 impl Controller {
-    /// Takes the steps in order, up to the first that fails. `begun` is when the pace counted them.
+    /// Takes the steps in order, up to the first that fails. `begun` is when the throttle counted them.
     pub async fn apply(
         &self,
         address: IpAddr,
@@ -33,7 +33,7 @@ impl Controller {
                 Err(error) => error,
             };
             if step.action == Action::Delete && !error.is_outcome_unknown() {
-                self.pace.lock().refund(begun);
+                self.throttle.lock().refund(begun);
             }
             // Someone else has acted since the read.
             if error.is_conflict() || error.is_not_found() {
@@ -43,7 +43,7 @@ impl Controller {
             self.report(address, &rest, &format!("the repair failed: {error}"));
             return Err(error.into());
         }
-        self.pace.lock().repaired(address, Instant::now());
+        self.throttle.lock().repaired(address, Instant::now());
         self.report(address, &Plan::default(), "");
         Ok(Next::Done)
     }
@@ -92,9 +92,9 @@ impl Controller {
         if is_explained(step, plan) {
             return tracing::info!(service = %step.subject.key(), note);
         }
-        self.term.events().warn(&object, step.reason, &note);
+        self.context.events().warn(&object, step.reason, &note);
         // The same repair another time is news again.
-        self.term.events().forget(&object, step.reason, &note);
+        self.context.events().forget(&object, step.reason, &note);
     }
 
     /// Makes the faults in `plan` all the open findings about `address`, with `why` they remain.

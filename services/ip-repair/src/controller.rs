@@ -1,89 +1,100 @@
-//! One term of ip-repair: what it starts, an address's turn and a Service's.
+//! What ip-repair starts when it leads, an address's turn and a Service's.
 
 use std::{
-    collections::{HashMap, HashSet},
+    collections::HashMap,
+    future::ready,
     net::IpAddr,
     sync::{Arc, LazyLock},
     time::{Duration, Instant},
 };
 
-use cadastre_controller::{Finding, Findings, Key, Mode, Next, Queue, Resource, Term};
+use cadastre_claims::Role;
+use cadastre_controller::{
+    Claims, Context, Driver, Finding, Findings, Key, Mode, Next, Queue, Resource,
+};
 use k8s_openapi::api::{core::v1 as core, networking::v1 as networking};
 use parking_lot::Mutex;
 
 use crate::{
+    cache::Cache,
     flags::Limits,
     metrics::METRICS,
+    mirror::Mirror,
     objects::{IpAddress, Service, ServiceCidr, addresses_of},
-    observe::Seen,
-    pace::{Cause, Pace},
     plan::{Plan, Situation, findings::findings, plan, reason},
+    throttle::{Cause, Throttle},
 };
 
 /// The only key of the pool queue: pools are declared all together.
 pub const POOLS: &str = "pools";
-/// For each queue. It bounds the calls in flight and the size of a batch for the ledger.
+/// For each queue. It bounds the calls in flight.
 const WORKERS: usize = 32;
 
 /// What the other modules work with.
 pub struct Controller {
-    pub term: Term,
+    pub context: Context,
     pub services: Resource<Service>,
     /// IPAddresses are called records here, to tell them from the addresses that they are named for.
     pub records: Resource<IpAddress>,
     pub cidrs: Resource<ServiceCidr>,
-    pub seen: Seen,
-    pub pace: Mutex<Pace>,
+    pub cache: Cache,
+    pub throttle: Mutex<Throttle>,
     /// Keyed by address, so that one turn decides for the IPAddress and all Services that want it.
     pub repair_queue: Queue<IpAddr>,
     pub finding_queue: Queue<Key>,
-    /// The ledger has queues of its own, so that an allocator that hangs holds up nothing else.
-    pub claim_queue: Queue<Key>,
+    pub claims: Claims<Mirror>,
     pub pool_queue: Queue<&'static str>,
-    /// Services about whose claims a sweep found that the store may be wrong.
-    pub doubted_claims: Mutex<HashSet<Key>>,
     /// Addresses with a confirmed fault that remains, and what to tell which Service of it.
     pub unrepaired: Mutex<HashMap<IpAddr, Option<(Key, Finding)>>>,
     pub record_findings: Findings,
     service_findings: Findings,
 }
 
-/// Works until the term ends.
-pub async fn run(term: Term, limits: Limits) -> anyhow::Result<()> {
+/// Works for as long as this replica leads.
+pub async fn run(context: Context, limits: Limits) -> anyhow::Result<()> {
     LazyLock::force(&METRICS);
+    let (services, cache) = (Resource::of::<core::Service>(&context), Cache::new());
+    let (mirror, role) =
+        (Arc::new(Mirror::default()), Role::Mirror { purpose: "cluster-ip", unpooled: false });
+    let (driver, claims) =
+        Driver::new("ip-repair-claims", role, mirror.clone(), &services, &cache.services);
     let this = Arc::new(Controller {
-        services: Resource::of::<core::Service>(&term),
-        records: Resource::of::<networking::IPAddress>(&term),
-        cidrs: Resource::of::<networking::ServiceCIDR>(&term),
-        seen: Seen::new(),
-        pace: Mutex::new(Pace::new(limits)),
+        services,
+        records: Resource::of::<networking::IPAddress>(&context),
+        cidrs: Resource::of::<networking::ServiceCIDR>(&context),
+        cache,
+        throttle: Mutex::new(Throttle::new(limits)),
         repair_queue: Queue::new("ip-repair"),
         finding_queue: Queue::new("ip-repair-findings"),
-        claim_queue: Queue::new("ip-repair-claims"),
+        claims,
         pool_queue: Queue::new("ip-repair-pools"),
-        doubted_claims: Mutex::default(),
         unrepaired: Mutex::default(),
-        record_findings: Findings::new(&term, reason::OF_RECORDS),
-        service_findings: Findings::new(&term, reason::OF_SERVICES),
-        term: term.clone(),
+        record_findings: Findings::new(&context, reason::OF_RECORDS),
+        service_findings: Findings::new(&context, reason::OF_SERVICES),
+        context: context.clone(),
     });
     this.watch().await;
-    let waiting = term.service().health().condition("a ServiceCIDR");
-    this.seen.any_range().await;
+    let waiting = context.service().health().condition("a ServiceCIDR");
+    this.cache.any_range().await;
     drop(waiting);
 
-    this.open_session();
+    let declare = || {
+        mirror.set_pools(&context, &this.cache.cidrs.all());
+        this.claims.requeue_waiting();
+        Next::Done
+    };
+    declare();
     let it = this.clone();
-    term.sweep(move || it.clone().sweep());
+    context.sweep(move || it.clone().sweep());
     let passes = (this.repair_queue.first_pass(), this.finding_queue.first_pass());
-    term.ready_after(async move {
+    context.ready_after(async move {
         tokio::join!(passes.0, passes.1);
     });
     let never = tokio::select! {
         never = this.repair_queue.run(WORKERS, |address| this.clone().repair(address)) => never,
         never = this.finding_queue.run(WORKERS, |key| this.clone().inspect(key)) => never,
-        never = this.claim_queue.run(WORKERS, |key| this.clone().mirror_claims(key)) => never,
-        never = this.pool_queue.run(1, |_| this.clone().mirror_pools()) => never,
+        never = driver.run(()) => never,
+        never = this.pool_queue.run(1, |_| ready(Ok(declare()))) => never,
     };
     match never {}
 }
@@ -92,12 +103,12 @@ impl Controller {
     /// An address's turn. The stores decide whether to look; only a live read decides what to write.
     async fn repair(self: Arc<Self>, address: IpAddr) -> anyhow::Result<Next> {
         // The API server is about to make its default range again, and that queues everything.
-        if self.seen.ranges.read().is_empty() {
+        if self.cache.ranges.read().is_empty() {
             return Ok(Next::Done);
         }
-        if !self.seen.doubted.lock().contains_key(&address) {
-            let guess = plan(&self.seen.recall(address));
-            let delay = self.pace.lock().delay(address, &guess, Instant::now());
+        if !self.cache.unprotected.lock().contains_key(&address) {
+            let guess = plan(&self.cache.recall(address));
+            let delay = self.throttle.lock().delay(address, &guess, Instant::now());
             let confirmed = self.unrepaired.lock().contains_key(&address);
             let needs_no_read = delay.is_some_and(|(cause, _)| confirmed || cause == Cause::Grace);
             if guess.steps.is_empty() || needs_no_read {
@@ -106,13 +117,13 @@ impl Controller {
         }
 
         let plan = plan(&self.read(address).await?);
-        self.seen.doubted.lock().remove(&address);
+        self.cache.unprotected.lock().remove(&address);
         let (delay, begun) = {
-            let (mut pace, now) = (self.pace.lock(), Instant::now());
-            let delay = pace.delay(address, &plan, now);
+            let (mut throttle, now) = (self.throttle.lock(), Instant::now());
+            let delay = throttle.delay(address, &plan, now);
             let begins = delay.is_none() && !plan.steps.is_empty();
-            let begun = Some(now).filter(|_| begins && self.term.mode() == Mode::Enforce);
-            (delay, begun.inspect(|now| pace.begin(&plan, *now)))
+            let begun = Some(now).filter(|_| begins && self.context.mode() == Mode::Enforce);
+            (delay, begun.inspect(|now| throttle.begin(&plan, *now)))
         };
         match begun {
             Some(begun) => self.apply(address, &plan, begun).await,
@@ -143,17 +154,17 @@ impl Controller {
 
     /// A Service's turn, which only reports.
     async fn inspect(self: Arc<Self>, key: Key) -> anyhow::Result<Next> {
-        let Some(service) = self.seen.services.get(&key) else {
+        let Some(service) = self.cache.services.get(&key) else {
             self.service_findings.clear(&key);
             return Ok(Next::Done);
         };
-        let mut found = findings(&service, |address| self.seen.recall(address));
+        let mut found = findings(&service, |address| self.cache.recall(address));
         if found.iter().any(|finding| finding.reason == reason::OUT_OF_RANGE) {
             // A new Service can be seen before the new ServiceCIDR that it drew from.
             let ranges = self.read_ranges().await?;
             found = findings(&service, |address| Situation {
                 in_range: ranges.is_empty() || ranges.admit(address),
-                ..self.seen.recall(address)
+                ..self.cache.recall(address)
             });
         }
         let unrepaired = self.unrepaired.lock();

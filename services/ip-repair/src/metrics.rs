@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use cadastre_runtime::metrics::counter;
 use prometheus::{IntCounter, IntCounterVec};
 
-use crate::{pace::Cause, plan::reason};
+use crate::{plan::reason, throttle::Cause};
 
 const CAUSES: [(Cause, &str); 4] = [
     (Cause::DeletionLimit, "deletion_limit"),

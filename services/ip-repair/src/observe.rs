@@ -1,18 +1,18 @@
 //! Watching Services, IPAddresses and ServiceCIDRs, and gathering what is known about one address.
 
 use std::{
-    collections::{BTreeSet, HashMap, HashSet},
+    collections::HashSet,
     net::IpAddr,
     sync::Arc,
     time::{Duration, Instant},
 };
 
-use cadastre_controller::{ApiError, BlockIndex, Change, Index, Key, Object, Store};
+use cadastre_controller::{ApiError, Change, Index, Key};
 use futures::future::try_join_all;
-use parking_lot::{Mutex, RwLock};
-use tokio::{sync::Notify, time::sleep};
+use tokio::time::sleep;
 
 use crate::{
+    cache::Cache,
     controller::{Controller, POOLS},
     objects::{
         IpAddress, Service, ServiceCidr, addresses_of, blocks_of, parent_of, ranges_of, record_key,
@@ -28,48 +28,6 @@ const SETTLE_READS: u32 = 4;
 const SHORTEST_SETTLE: Duration = Duration::from_millis(20);
 const LONGEST_SETTLE: Duration = Duration::from_millis(500);
 
-/// What the watches have shown.
-pub struct Seen {
-    pub services: Store<Service>,
-    pub records: Store<IpAddress>,
-    pub cidrs: Store<ServiceCidr>,
-    pub ranges: RwLock<Ranges>,
-    ranges_changed: Notify,
-    by_address: BlockIndex<Service>,
-    /// Addresses that a sweep found unprotected, with their Services, whatever the stores say.
-    pub doubted: Mutex<HashMap<IpAddr, Key>>,
-}
-
-impl Seen {
-    pub fn new() -> Self {
-        let (services, records, cidrs, ranges, ranges_changed, doubted) = Default::default();
-        let by_address = BlockIndex::new(blocks_of);
-        Self { services, records, cidrs, ranges, ranges_changed, by_address, doubted }
-    }
-
-    /// Resolves once there is a ServiceCIDR.
-    pub async fn any_range(&self) {
-        while self.ranges.read().is_empty() {
-            self.ranges_changed.notified().await;
-        }
-    }
-
-    /// What the stores say about `address`. It is enough to find nothing wrong, never to write.
-    pub fn recall(&self, address: IpAddr) -> Situation {
-        let record = self.records.get(&record_key(address));
-        let keys = self.concerned(address, record.as_deref());
-        let services = keys.iter().filter_map(|key| self.services.get(key)).collect();
-        Situation { address, in_range: self.ranges.read().admit(address), record, services }
-    }
-
-    /// The Services that were seen with `address`, and the parent of its IPAddress.
-    fn concerned(&self, address: IpAddr, record: Option<&Object<IpAddress>>) -> BTreeSet<Key> {
-        let mut keys = self.by_address.overlapping([address.into()]);
-        keys.extend(record.and_then(parent_of).cloned());
-        keys
-    }
-}
-
 /// The IPAddresses that name each Service.
 type Children = Index<IpAddress, Key>;
 
@@ -78,32 +36,31 @@ impl Controller {
     pub async fn watch(self: &Arc<Self>) {
         let children = Children::new(|record| parent_of(record).into_iter().cloned().collect());
         let (it, index) = (self.clone(), children.clone());
-        self.services.watch(&self.seen.services, move |change| it.service_changed(change, &index));
+        self.services.watch(&self.cache.services, move |change| it.service_changed(change, &index));
         let it = self.clone();
-        self.records.watch(&self.seen.records, move |change| it.record_changed(change, &children));
+        self.records.watch(&self.cache.records, move |change| it.record_changed(change, &children));
         let it = self.clone();
-        self.cidrs.watch(&self.seen.cidrs, move |change| it.cidr_changed(change));
-        let Seen { services, records, cidrs, .. } = &self.seen;
+        self.cidrs.watch(&self.cache.cidrs, move |change| it.cidr_changed(change));
+        let Cache { services, records, cidrs, .. } = &self.cache;
         tokio::join!(services.synced(), records.synced(), cidrs.synced());
     }
 
     fn service_changed(&self, change: Change<Service>, children: &Children) {
-        self.seen.by_address.update(&change);
+        self.cache.by_address.update(&change);
         let versions = || change.old.into_iter().chain(change.new);
         self.repair_queue.add_all(versions().flat_map(addresses_of));
         self.repair_queue.add_all(children.get(change.key).iter().filter_map(address_of));
         self.finding_queue.add(change.key.clone());
         // A duplicate begins and ends for all its holders.
         self.finding_queue
-            .add_all(self.seen.by_address.overlapping(versions().flat_map(blocks_of)));
-        self.claim_queue.add(change.key.clone());
+            .add_all(self.cache.by_address.overlapping(versions().flat_map(blocks_of)));
     }
 
     fn record_changed(&self, change: Change<IpAddress>, children: &Children) {
         children.update(&change);
         let Some(address) = address_of(change.key) else { return };
         self.repair_queue.add(address);
-        let holders = self.seen.by_address.overlapping([address.into()]);
+        let holders = self.cache.by_address.overlapping([address.into()]);
         if holders.len() > 1 {
             self.finding_queue.add_all(holders);
         }
@@ -113,21 +70,21 @@ impl Controller {
         let [old, new] = [change.old, change.new]
             .map(|cidr| cidr.into_iter().flat_map(ranges_of).collect::<Vec<_>>());
         let was_idle = {
-            let mut ranges = self.seen.ranges.write();
+            let mut ranges = self.cache.ranges.write();
             let was_idle = ranges.is_empty();
             ranges.add(new.iter().copied());
             ranges.remove(old.iter().copied());
             was_idle
         };
-        self.seen.ranges_changed.notify_one();
+        self.cache.ranges_changed.notify_one();
         self.pool_queue.add(POOLS);
         let concerned = if was_idle {
-            self.repair_queue.add_all(self.seen.records.keys().iter().filter_map(address_of));
-            self.seen.services.keys().into_iter().collect()
+            self.repair_queue.add_all(self.cache.records.keys().iter().filter_map(address_of));
+            self.cache.services.keys().into_iter().collect()
         } else {
-            self.seen.by_address.overlapping(old.into_iter().chain(new))
+            self.cache.by_address.overlapping(old.into_iter().chain(new))
         };
-        for service in concerned.iter().filter_map(|key| self.seen.services.get(key)) {
+        for service in concerned.iter().filter_map(|key| self.cache.services.get(key)) {
             self.repair_queue.add_all(addresses_of(&service));
         }
         self.finding_queue.add_all(concerned);
@@ -141,13 +98,13 @@ impl Controller {
         if record.is_none() {
             sleep((began.elapsed() * SETTLE_READS).clamp(SHORTEST_SETTLE, LONGEST_SETTLE)).await;
         }
-        let mut keys = self.seen.concerned(address, record.as_deref());
-        keys.extend(self.seen.doubted.lock().get(&address).cloned());
+        let mut keys = self.cache.concerned(address, record.as_deref());
+        keys.extend(self.cache.unprotected.lock().get(&address).cloned());
         let services = try_join_all(keys.iter().map(|key| self.services.get(key))).await?;
         let services = services.into_iter().flatten().map(Arc::new).collect();
         Ok(Situation {
             address,
-            in_range: self.seen.ranges.read().admit(address),
+            in_range: self.cache.ranges.read().admit(address),
             record,
             services,
         })
@@ -162,17 +119,14 @@ impl Controller {
 
     /// Queues what new lists show to be unprotected, or to differ from the ledger.
     pub async fn sweep(self: Arc<Self>) -> anyhow::Result<()> {
-        self.pace.lock().tidy(Instant::now());
-        let claims = self.term.ledger().claims();
-        let services = self.services.list().await?;
-        self.doubt_claims(&claims, &services);
-
+        self.throttle.lock().tidy(Instant::now());
+        let services = self.claims.clone().sweep().await?;
         let records = self.records.list().await?;
         let protected: HashSet<IpAddr> =
             records.iter().filter_map(|record| record.meta.name.parse().ok()).collect();
-        for service in &services {
+        for service in services.iter() {
             for address in addresses_of(service).filter(|address| !protected.contains(address)) {
-                self.seen.doubted.lock().insert(address, service.meta.key());
+                self.cache.unprotected.lock().insert(address, service.meta.key());
                 self.repair_queue.add(address);
             }
         }

@@ -7,7 +7,10 @@ use cadastre_controller::ControllerFlags;
 use cadastre_ovsdb::{Config, Remote, Remotes, Tls};
 use cadastre_runtime::flags::period;
 
-use crate::vips::TABLES;
+use crate::{
+    settings::{Layout, Settings},
+    vips::TABLES,
+};
 
 /// Programs Services into OVN load balancers, and gives LoadBalancer Services their addresses
 #[derive(clap::Parser)]
@@ -58,25 +61,6 @@ pub struct Flags {
 
     #[command(flatten)]
     pub controller: ControllerFlags,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
-pub enum Layout {
-    /// A row for each Service and protocol
-    #[default]
-    PerService,
-    /// kube-ovn's six rows for each VPC
-    VpcShared,
-}
-
-/// What the planners need of the flags.
-#[derive(Clone, Debug, Default)]
-pub struct Settings {
-    pub layout: Layout,
-    pub switches: BTreeSet<String>,
-    pub excluded_switches: BTreeSet<String>,
-    pub default_vpc: String,
-    pub serve_classless: bool,
 }
 
 fn names(lists: &[String]) -> BTreeSet<String> {

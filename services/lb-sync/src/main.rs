@@ -1,14 +1,14 @@
 //! lb-sync programs Services into OVN load balancers, and gives LoadBalancer Services their addresses.
 //!
-//! Those are two jobs, [`vips`] and [`addresses`], each with its own observe, plan and apply. They
-//! share what the watches have [`seen`], and meet only in a Service's status and in [`vips::Backlog`].
+//! Those are two controllers, [`vips`] and [`addresses`], and neither imports the other. [`controllers`]
+//! starts both, on the watches that they share.
 
 mod addresses;
-mod controller;
+mod controllers;
 mod flags;
 mod metrics;
 mod objects;
-mod seen;
+mod settings;
 mod vips;
 
 use std::process::ExitCode;
@@ -16,8 +16,8 @@ use std::process::ExitCode;
 fn main() -> ExitCode {
     cadastre_runtime::main("lb-sync", 7426, async |flags: flags::Flags, service| {
         let (settings, northbound) = (flags.settings(), flags.northbound()?);
-        cadastre_controller::run(service, flags.controller, async |term| {
-            controller::run(term, settings.clone(), northbound.clone()).await
+        cadastre_controller::run(service, flags.controller, async |context| {
+            controllers::run(context, settings.clone(), northbound.clone()).await
         })
         .await
     })

@@ -1,6 +1,6 @@
 //! lb-sync's own metrics. Findings, the queues and the session have theirs in the shared kit.
 
-use std::sync::{LazyLock, Weak};
+use std::sync::LazyLock;
 
 use cadastre_runtime::{
     ScrapeHook, Service,
@@ -9,12 +9,9 @@ use cadastre_runtime::{
 use parking_lot::Mutex;
 use prometheus::{Histogram, IntCounter, IntCounterVec, IntGaugeVec};
 
-use crate::controller::Controller;
-
 const NO_LABELS: &[&str] = &[];
 
 pub struct Metrics {
-    /// In the order of [`Controller::gauges`].
     gauges: [IntGaugeVec; 4],
     hook: Mutex<Option<ScrapeHook>>,
     pub transactions: IntCounterVec,
@@ -53,25 +50,18 @@ pub static METRICS: LazyLock<Metrics> = LazyLock::new(|| Metrics {
     .with_label_values(NO_LABELS),
 });
 
-impl Controller {
-    fn gauges(&self) -> [usize; 4] {
-        let (tally, services) = (self.backlog.tally(), self.seen.services.all());
-        let waiting = services.iter().filter(|service| {
-            self.settings.serves(service)
-                && service.body.as_ref().is_ok_and(|body| body.ingress().is_empty())
-        });
-        [tally.wanted, tally.out_of_sync, self.backlog.is_connected().into(), waiting.count()]
-    }
-}
-
 impl Metrics {
-    /// Reads the gauges off `controller` at each scrape. Once its term is over they are absent.
-    pub fn follow(&'static self, controller: Weak<Controller>, service: &Service) {
+    /// Sets the gauges, in their order above, to `read()` at each scrape. Without values they are absent.
+    pub fn follow(
+        &'static self,
+        service: &Service,
+        read: impl Fn() -> Option<[usize; 4]> + Send + Sync + 'static,
+    ) {
         for result in ["success", "refused", "lost"] {
             self.transactions.with_label_values(&[result]);
         }
         *self.hook.lock() = Some(service.health().before_scrape(move || {
-            let values = controller.upgrade().map(|controller| controller.gauges());
+            let values = read();
             for (at, gauge) in self.gauges.iter().enumerate() {
                 match values {
                     Some(values) => gauge.with_label_values(NO_LABELS).set(values[at] as i64),

@@ -2,10 +2,10 @@
 
 use std::{cmp::Reverse, collections::BTreeSet, ops::RangeInclusive, sync::Arc, time::Duration};
 
-use cadastre_controller::{Mode, Object};
+use cadastre_controller::Object;
 use cadastre_crds::{Labels, NodeCIDRPoolSpec, NodeRanges, NodeSelector, mask_size_label};
 use cadastre_ledger::{AddressSet, Block, Claim, Family, Name, Pool, PoolKey, Range, Want};
-use cadastre_pools::PoolObject;
+use cadastre_pools::{Phase, PoolObject};
 
 use crate::flags::{Settings, Stack};
 
@@ -32,7 +32,7 @@ pub struct Source {
     pub name: Name,
     /// One for each family, in the order of a Node's `podCIDRs`.
     pub cuts: Vec<Cut>,
-    pub standing: Standing,
+    pub phase: Phase,
     /// Its own exclusions, and the Service ranges that are in its way.
     excluded: AddressSet,
     selector: Option<NodeSelector>,
@@ -51,18 +51,6 @@ pub struct Cut {
     pub mask_sizes: RangeInclusive<u8>,
 }
 
-/// Whether a source serves new Nodes.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Standing {
-    Serving,
-    /// It is about to get its finalizer. Its Nodes wait for that, since a grant from another source
-    /// could not be undone.
-    Unprotected,
-    Draining,
-    Terminating,
-    Invalid(String),
-}
-
 /// What one source would give one Node.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Offer<'a> {
@@ -72,10 +60,11 @@ pub struct Offer<'a> {
 }
 
 impl Catalog {
-    /// `flags_pool` is the key of [`FLAGS_POOL`]. The others are in its space.
+    /// `flags_pool` is the key of [`FLAGS_POOL`]. The others are in its space. `protects` says whether
+    /// they get a finalizer.
     pub fn new<'a>(
         settings: &Settings,
-        mode: Mode,
+        protects: bool,
         flags_pool: &PoolKey,
         node_pools: impl Iterator<Item = &'a Object<NodePool>>,
         service_cidrs: impl Iterator<Item = Block>,
@@ -84,7 +73,7 @@ impl Catalog {
             service_cidrs.chain(settings.service_ranges.iter().copied()).collect();
         let mut sources: Vec<Source> = node_pools
             .filter(|pool| pool.meta.name != FLAGS_POOL)
-            .filter_map(|pool| Source::of_pool(settings, mode, pool))
+            .filter_map(|pool| Source::of_pool(settings, protects, pool))
             .collect();
         sources.sort_by_key(|source| (Reverse(source.priority), source.name.clone()));
         sources.extend(Source::of_flags(settings));
@@ -116,7 +105,7 @@ impl Catalog {
     /// The sources that take new Nodes and select this one, in order.
     pub fn selecting(&self, node: &str, labels: &Labels) -> impl Iterator<Item = &Source> {
         self.sources.iter().filter(move |source| {
-            matches!(source.standing, Standing::Serving | Standing::Unprotected)
+            source.phase.is_on_offer()
                 && source.selector.as_ref().is_none_or(|selector| selector.matches(node, labels))
         })
     }
@@ -139,7 +128,7 @@ impl Source {
         (!settings.stacks.is_empty()).then(|| Self {
             name: FLAGS_POOL.into(),
             cuts: settings.stacks.iter().map(cut).collect(),
-            standing: Standing::Serving,
+            phase: Phase::Serving,
             excluded: AddressSet::default(),
             selector: None,
             priority: i32::MIN,
@@ -148,7 +137,7 @@ impl Source {
     }
 
     /// A pool with a mistake keeps the ranges that can be read, so that its Nodes still count.
-    fn of_pool(settings: &Settings, mode: Mode, pool: &Object<NodePool>) -> Option<Self> {
+    fn of_pool(settings: &Settings, protects: bool, pool: &Object<NodePool>) -> Option<Self> {
         let body = pool.body.as_ref().ok()?;
         let (spec, mut mistakes) = (&body.spec, Mistakes::default());
         let families = [(Family::V4, &spec.ipv4), (Family::V6, &spec.ipv6)];
@@ -165,17 +154,14 @@ impl Source {
             exclusions.filter_map(|it| mistakes.note("exclusions", it.parse())).collect();
         let reuse_delay =
             spec.reuse_delay.as_ref().and_then(|it| mistakes.note("reuseDelay", it.parse()));
-        let standing = match mistakes.0.into_iter().next() {
-            _ if pool.meta.is_terminating() => Standing::Terminating,
-            Some(mistake) => Standing::Invalid(mistake),
-            None if spec.drain => Standing::Draining,
-            None if mode == Mode::Enforce && !body.is_protected() => Standing::Unprotected,
-            None => Standing::Serving,
+        let phase = match Phase::of(pool, protects, mistakes.0.into_iter().next()) {
+            phase if phase.is_on_offer() && spec.drain => Phase::Draining,
+            phase => phase,
         };
         Some(Self {
             name: pool.meta.name.as_str().into(),
             cuts,
-            standing,
+            phase,
             excluded,
             selector: spec.node_selector.clone(),
             priority: spec.priority,
@@ -194,6 +180,11 @@ impl Source {
     /// Whether any address of `range` is in its CIDRs.
     pub fn overlaps(&self, range: impl Into<Range> + Copy) -> bool {
         self.cuts.iter().any(|cut| cut.extent.overlaps(range))
+    }
+
+    /// Whether `address` is in its CIDRs, and not excluded.
+    pub fn offers_address(&self, address: Block) -> bool {
+        self.overlaps(address) && !self.excluded.overlaps(address)
     }
 
     /// The cut whose CIDRs have all of `block`.

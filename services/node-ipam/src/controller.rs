@@ -1,114 +1,77 @@
-//! One term of node-ipam: what it starts, and one Node's turn.
+//! What node-ipam starts when it leads.
 
 use std::sync::Arc;
 
-use cadastre_controller::{Findings, Key, Next, Queue, Resource, Term};
+use cadastre_claims::Role;
+use cadastre_controller::{Change, Context, Driver, Findings, Mode, Object, Resource, Store};
 use cadastre_crds::NodeCIDRPool;
-use cadastre_ledger::Name;
-use cadastre_pools::Declarations;
+use cadastre_pools::PoolReconciler;
 use k8s_openapi::api::{core::v1 as core, networking::v1 as networking};
 
 use crate::{
-    apply::Outcome,
-    catalog::{FLAGS_POOL, NodePool},
+    apply::Writer,
+    catalog::{Catalog, FLAGS_POOL, NodePool},
+    findings::reason,
     flags::Settings,
-    metrics::METRICS,
+    metrics,
     node::{Node, ServiceCidr},
-    observe::Seen,
-    pace::Pace,
-    plan::{plan, reason},
+    plan::Planner,
+    pools::NodePools,
 };
 
-/// The purpose of a Node's claim.
-pub const PURPOSE: &str = "pod-cidr";
-/// It bounds the size of a batch. [`Pace`] bounds the calls to the API server.
-const WORKERS: usize = 300;
+/// Works for as long as this replica leads.
+pub async fn run(context: Context, settings: Settings) -> anyhow::Result<()> {
+    let nodes = Resource::of::<core::Node>(&context).protobuf(Node::from_protobuf);
+    let cidrs = Resource::of::<networking::ServiceCIDR>(&context).optional();
+    let (node_store, pool_store) = (Store::default(), Store::<NodePool>::default());
+    let cidr_store = Store::<ServiceCidr>::default();
+    let (planner, role) = (Arc::new(Planner::default()), Role::Granter { purpose: "pod-cidr" });
+    let (driver, claims) = Driver::new("node-ipam", role, planner.clone(), &nodes, &node_store);
+    let _gauges = metrics::follow(&context, node_store.clone(), planner.clone());
 
-/// What [`crate::observe`] and [`crate::apply`] work with.
-pub struct Controller {
-    pub term: Term,
-    pub settings: Settings,
-    pub nodes: Resource<Node>,
-    pub service_cidrs: Resource<ServiceCidr>,
-    pub pools: Resource<NodePool>,
-    pub seen: Seen,
-    pub pace: Pace,
-    pub declarations: Declarations,
-    /// Keyed by name, so that Nodes that had the same name are dealt with together.
-    pub queue: Queue<Key>,
-    pub pool_queue: Queue<Name>,
-    findings: Findings,
-}
+    let (protects, flags_pool) = (context.mode() == Mode::Enforce, context.pool_key(FLAGS_POOL));
+    let kind = NodePools { planner: planner.clone(), flags_pool: flags_pool.clone() };
+    let resource = Resource::of::<NodeCIDRPool>(&context).optional();
+    let (store, told) = (pool_store.clone(), claims.clone());
+    let pools = PoolReconciler::new(&context, "node-ipam-pool", kind.into(), resource, store, told);
+    let writer = Writer {
+        context: context.clone(),
+        nodes: nodes.clone(),
+        planner: planner.clone(),
+        findings: Findings::new(&context, reason::LASTING),
+        second_granter_pause: settings.second_granter_pause,
+    };
 
-/// Works until the term ends.
-pub async fn run(term: Term, settings: Settings) -> anyhow::Result<()> {
-    let this = Arc::new(Controller {
-        term: term.clone(),
-        settings,
-        nodes: Resource::of::<core::Node>(&term).protobuf(Node::from_protobuf),
-        service_cidrs: Resource::of::<networking::ServiceCIDR>(&term).optional(),
-        pools: Resource::of::<NodeCIDRPool>(&term).optional(),
-        seen: Seen::default(),
-        pace: Pace::default(),
-        declarations: Declarations::default(),
-        queue: Queue::new("node-ipam"),
-        pool_queue: Queue::new("node-ipam-pool"),
-        findings: Findings::new(&term, reason::LASTING),
-    });
-
-    let it = this.clone();
-    this.nodes.watch(&this.seen.nodes, move |change| it.node_changed(change));
-    let it = this.clone();
-    this.service_cidrs
-        .watch(&this.seen.service_cidrs, move |change| it.service_cidr_changed(change));
-    let it = this.clone();
-    this.pools.watch(&this.seen.pools, move |change| it.pool_changed(change));
-    let seen = &this.seen;
-    tokio::join!(seen.nodes.synced(), seen.service_cidrs.synced(), seen.pools.synced());
-    this.refresh_catalog();
-
-    let (it, opened) = (this.clone(), this.clone());
-    term.keep_record(
-        this.carried(),
-        move || it.clone().census(),
-        move || opened.queue_everything(),
-    );
-    let it = this.clone();
-    term.sweep(move || it.clone().sweep());
-    let it = this.clone();
-    term.ready_after(async move {
-        tokio::join!(it.term.first_session(), it.queue.first_pass());
-    });
-    METRICS.follow(Arc::downgrade(&this), term.service());
-
-    tokio::select! {
-        never = this.queue.run(WORKERS, |key| this.clone().reconcile(key)) => match never {},
-        never = this.pool_queue.run(1, |name| this.clone().reconcile_pool(name)) => match never {},
-    }
-}
-
-impl Controller {
-    pub fn queue_pools(&self) {
-        self.pool_queue.add(FLAGS_POOL.into());
-        self.pool_queue.add_all(self.seen.pools.keys().into_iter().map(|key| key.name.into()));
-    }
-
-    fn queue_everything(&self) {
-        self.queue_pools();
-        self.queue.add_all(self.term.ledger().claims().iter().map(|claim| Key::from(&claim.owner)));
-        self.queue.add_all(self.seen.nodes.keys());
-    }
-
-    async fn reconcile(self: Arc<Self>, key: Key) -> anyhow::Result<Next> {
-        let situation = self.observe(&key).await?;
-        let mut plan = plan(&situation);
-        let Outcome { next, finding } = self.apply(plan.steps).await;
-        plan.findings.extend(finding);
-        self.touch_pools(&situation);
-        match &situation.node {
-            Some(node) => self.findings.set(self.nodes.reference(&node.meta), plan.findings),
-            None => self.findings.clear(&key),
+    let (service_cidrs, told) = (cidr_store.clone(), claims.clone());
+    let refresh = Arc::new(move || {
+        let mut current = planner.catalog.lock();
+        let (pools, cidrs) = (pool_store.all(), service_cidrs.all());
+        let ranges = cidrs.iter().flat_map(|it| &it.body).flat_map(|it| it.0.iter().copied());
+        let pools = pools.iter().map(Arc::as_ref);
+        let catalog = Catalog::new(&settings, protects, &flags_pool, pools, ranges);
+        if catalog != **current {
+            *current = Arc::new(catalog);
+            told.requeue_all();
         }
-        next
-    }
+    });
+    refresh();
+    let refreshed = refresh.clone();
+    let cidr_changed = move |change: Change<ServiceCidr>| {
+        if let Some(Object { body: Err(error), .. }) = change.new {
+            tracing::warn!(name = %change.key, error, "cannot read a ServiceCIDR, so cannot keep pod CIDRs out of it");
+        }
+        refreshed();
+    };
+    tokio::join!(
+        nodes.sync(&node_store, |_| {}),
+        cidrs.sync(&cidr_store, cidr_changed),
+        pools.sync(move |_| refresh()),
+    );
+
+    context.ready_after(claims.clone().first_pass());
+    claims.keep_sweeping();
+    match tokio::select! {
+        never = driver.run(writer) => never,
+        never = pools.run(protects) => never,
+    } {}
 }

@@ -1,27 +1,28 @@
 //! node-ipam gives each Node its pod CIDRs.
 //!
-//! [`observe`] watches Nodes and keeps the [`catalog`] of ranges current, [`plan`] decides what one
-//! Node needs, [`apply`] does it, and [`controller`] joins the three for one term. [`pools`] tends
-//! the NodeCIDRPools themselves.
+//! The claims engine does the protocol. [`plan`] says what a Node should get from the [`catalog`] of
+//! ranges, [`apply`] writes that, [`pools`] describes the NodeCIDRPools, and [`controller`] joins them.
 
 mod apply;
 mod catalog;
 mod controller;
+mod findings;
 mod flags;
 mod metrics;
 mod node;
-mod observe;
-mod pace;
 mod plan;
 mod pools;
+mod protobuf;
+#[cfg(test)]
+mod tests;
 
 use std::process::ExitCode;
 
 fn main() -> ExitCode {
     cadastre_runtime::main("node-ipam", 7422, async |flags: flags::Flags, service| {
         let settings = flags.settings()?;
-        cadastre_controller::run(service, flags.controller, async |term| {
-            controller::run(term, settings.clone()).await
+        cadastre_controller::run(service, flags.controller, async |context| {
+            controller::run(context, settings.clone()).await
         })
         .await
     })

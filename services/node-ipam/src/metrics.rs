@@ -1,20 +1,19 @@
 //! node-ipam's own metrics. Findings, the queue and the session have theirs in the shared kit.
 
-use std::sync::{LazyLock, Weak};
+use std::sync::{Arc, LazyLock};
 
+use cadastre_controller::{Context, Store};
 use cadastre_runtime::{
-    ScrapeHook, Service,
+    ScrapeHook,
     metrics::{counter, gauge},
 };
-use parking_lot::Mutex;
 use prometheus::{IntCounter, IntCounterVec, IntGauge};
 
-use crate::controller::Controller;
+use crate::{node::Node, plan::Planner};
 
 pub struct Metrics {
     waiting: IntGauge,
     paused: IntGauge,
-    hook: Mutex<Option<ScrapeHook>>,
     pub grants: IntCounter,
     pub second_granter: IntCounterVec,
 }
@@ -30,7 +29,6 @@ pub static METRICS: LazyLock<Metrics> = LazyLock::new(|| {
             &[],
         )
         .with_label_values(no_labels),
-        hook: Mutex::default(),
         grants: counter("cadastre_node_grants_total", "Nodes that were given pod CIDRs.", &[])
             .with_label_values(no_labels),
         second_granter: counter(
@@ -41,14 +39,26 @@ pub static METRICS: LazyLock<Metrics> = LazyLock::new(|| {
     }
 });
 
-impl Metrics {
-    /// Reads the gauges off `controller` at each scrape. Once its term is over they are zero.
-    pub fn follow(&'static self, controller: Weak<Controller>, service: &Service) {
-        *self.hook.lock() = Some(service.health().before_scrape(move || {
-            let controller = controller.upgrade();
-            let seen = controller.as_ref().map(|controller| &controller.seen);
-            self.waiting.set(seen.map_or(0, |seen| seen.waiting.lock().len() as i64));
-            self.paused.set(seen.is_some_and(|seen| seen.pause().is_some()).into());
-        }));
+/// Keeps the gauges current. Once it is dropped they are zero.
+pub struct Following {
+    _hook: ScrapeHook,
+}
+
+pub fn follow(context: &Context, nodes: Store<Node>, planner: Arc<Planner>) -> Following {
+    LazyLock::force(&METRICS);
+    let hook = context.service().health().before_scrape(move || {
+        let mut nodes = nodes.all();
+        nodes.retain(|it| !it.meta.is_terminating());
+        let waiting = nodes.iter().flat_map(|it| &it.body).filter(|it| it.blocks.is_empty());
+        METRICS.waiting.set(waiting.count() as i64);
+        METRICS.paused.set(planner.pause().is_some().into());
+    });
+    Following { _hook: hook }
+}
+
+impl Drop for Following {
+    fn drop(&mut self) {
+        METRICS.waiting.set(0);
+        METRICS.paused.set(0);
     }
 }

@@ -1,4 +1,4 @@
-//! Carrying out a plan, on the Node and in the ledger.
+//! Carrying out a plan on the Node.
 
 use std::time::{Duration, Instant};
 
@@ -8,32 +8,12 @@ use kube::api::Patch;
 use serde_json::json;
 
 use crate::{
-    controller::{Controller, PURPOSE},
+    controller::Controller,
     metrics::METRICS,
-    plan::{Entry, Step, reason},
+    plan::{Step, Stop, reason},
 };
 
 const MINUTE: Duration = Duration::from_secs(60);
-
-/// Why a plan was not carried through.
-pub enum Stop {
-    /// The Node has changed since it was read, and the store is about to show how.
-    Raced,
-    /// The API server refused a write, or did not answer.
-    Failed(&'static str, ApiError),
-    /// It cannot be done for now.
-    Blocked(Finding),
-}
-
-impl Stop {
-    fn of(reason: &'static str, error: ApiError) -> Self {
-        if error.is_conflict() || error.is_not_found() {
-            Self::Raced
-        } else {
-            Self::Failed(reason, error)
-        }
-    }
-}
 
 impl Controller {
     /// Takes the steps in order, each on the version of the Node that the last one left. A patch that
@@ -46,10 +26,10 @@ impl Controller {
     ) -> Result<(), Stop> {
         let mut node = node.clone();
         for step in steps {
-            if self.term.mode() == Mode::Observe {
+            if self.context.mode() == Mode::Observe {
                 // An Event is only logged in this mode, and only once.
                 let note = format!("would {step}");
-                self.term.events().normal(&self.nodes.reference(&node), "Observed", &note);
+                self.context.events().normal(&self.nodes.reference(&node), "Observed", &note);
                 continue;
             }
             let summary = step.to_string();
@@ -74,7 +54,7 @@ impl Controller {
                     self.nodes.patch_version(&node, patch).await.inspect(|node| {
                         METRICS.initializations.inc();
                         let note = "the Node was initialised from its VM";
-                        self.term.events().normal(
+                        self.context.events().normal(
                             &self.nodes.reference(node),
                             reason::SYNCED,
                             note,
@@ -113,20 +93,7 @@ impl Controller {
         outcome.map_err(|error| Stop::of(reason::DELETION_FAILED, error))?;
         METRICS.deletions.inc();
         let note = format!("deleting the Node, because the VM {vm} no longer exists");
-        self.term.events().normal(&self.nodes.reference(node), reason::DELETING, &note);
-        Ok(())
-    }
-
-    pub async fn record(&self, entries: Vec<Entry>) -> Result<(), cadastre_client::Error> {
-        let ledger = self.term.ledger();
-        for entry in entries {
-            match entry {
-                Entry::Adopt(node, blocks) => {
-                    ledger.adopt(self.nodes.adoption(&node, PURPOSE, blocks)).await?;
-                }
-                Entry::Release(claim, blocks) => drop(ledger.release(claim, blocks).await?),
-            }
-        }
+        self.context.events().normal(&self.nodes.reference(node), reason::DELETING, &note);
         Ok(())
     }
 }

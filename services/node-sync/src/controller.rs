@@ -1,35 +1,36 @@
-//! One term of node-sync: what it starts, and a Node's turns.
+//! What node-sync starts when it leads, and a Node's turns.
 
 use std::{
-    collections::HashSet,
     sync::Arc,
     time::{Duration, Instant},
 };
 
 use cadastre_azure::ComputeClient;
-use cadastre_controller::{Finding, Findings, Key, Meta, Next, Queue, Resource, Store, Term};
+use cadastre_claims::Role;
+use cadastre_controller::{
+    Context, Driver, Finding, Findings, Key, Meta, Next, Queue, Resource, Store,
+};
+use futures::TryFutureExt;
 use k8s_openapi::api::core::v1 as core;
 use parking_lot::Mutex;
 
 use crate::{
-    apply::Stop,
     flags::Settings,
     inventory::Inventory,
     metrics,
+    mirror::Mirror,
     node::{Node, Origin},
-    plan::{Plan, VmState, describe, lifecycle, reason},
+    plan::{Plan, Stop, VmState, describe, lifecycle, reason},
     watchlist::Watchlist,
 };
 
-/// The purpose of a Node's claim.
-pub const PURPOSE: &str = "node-address";
 /// For each queue. Most turns only wait for a list that they share.
 const WORKERS: usize = 16;
 
 /// What [`crate::observe`] and [`crate::apply`] work with. Each concern has its own queue, so that
 /// neither a slow ARM nor a slow allocator holds up work that does not need it.
 pub struct Controller {
-    pub term: Term,
+    pub context: Context,
     pub settings: Settings,
     pub nodes: Resource<Node>,
     pub store: Store<Node>,
@@ -37,62 +38,55 @@ pub struct Controller {
     pub watchlist: Mutex<Watchlist>,
     /// When Nodes were deleted in the last minute.
     pub deletions: tokio::sync::Mutex<Vec<Instant>>,
-    /// Nodes about which a sweep found that the store may be wrong.
-    pub doubted: Mutex<HashSet<Key>>,
     pub descriptions: Queue<Key>,
     pub lifecycles: Queue<Key>,
-    pub mirrors: Queue<Key>,
     description_findings: Findings,
     lifecycle_findings: Findings,
 }
 
-/// Works until the term ends.
-pub async fn run(term: Term, settings: Settings, arm: Arc<ComputeClient>) -> anyhow::Result<()> {
+/// Works for as long as this replica leads.
+pub async fn run(
+    context: Context,
+    settings: Settings,
+    arm: Arc<ComputeClient>,
+) -> anyhow::Result<()> {
     let this = Arc::new(Controller {
-        term: term.clone(),
+        context: context.clone(),
         settings,
-        nodes: Resource::of::<core::Node>(&term),
+        nodes: Resource::of::<core::Node>(&context),
         store: Store::default(),
         inventory: Inventory::new(&arm),
         watchlist: Mutex::default(),
         deletions: tokio::sync::Mutex::default(),
-        doubted: Mutex::default(),
         descriptions: Queue::new("node-sync"),
         lifecycles: Queue::new("node-sync-lifecycle"),
-        mirrors: Queue::new("node-sync-ledger"),
-        description_findings: Findings::new(&term, reason::OF_DESCRIPTION),
-        lifecycle_findings: Findings::new(&term, reason::OF_LIFECYCLE),
+        description_findings: Findings::new(&context, reason::OF_DESCRIPTION),
+        lifecycle_findings: Findings::new(&context, reason::OF_LIFECYCLE),
     });
-    let _gauge = metrics::follow(this.store.clone(), term.service());
+    let _gauge = metrics::follow(this.store.clone(), context.service());
+
+    let role = Role::Mirror { purpose: "node-address", unpooled: true };
+    let (driver, claims) =
+        Driver::new("node-sync-ledger", role, Mirror.into(), &this.nodes, &this.store);
 
     let it = this.clone();
-    this.nodes.watch(&this.store, move |change| it.node_changed(change));
-    this.store.synced().await;
+    this.nodes.sync(&this.store, move |change| it.node_changed(change)).await;
 
-    let (it, opened) = (this.clone(), this.clone());
-    term.keep_record(
-        this.carried(),
-        move || it.clone().census(),
-        move || opened.mirror_everything(),
-    );
     let it = this.clone();
-    term.sweep(move || it.clone().sweep());
-    term.ready_after(this.descriptions.first_pass());
+    context.sweep(move || {
+        it.inventory.prune(it.settings.refresh_period);
+        claims.clone().sweep().map_ok(drop)
+    });
+    context.ready_after(this.descriptions.first_pass());
 
     match tokio::select! {
         never = this.descriptions.run(WORKERS, |key| this.clone().describe(key)) => never,
         never = this.lifecycles.run(WORKERS, |key| this.clone().look_after(key)) => never,
-        never = this.mirrors.run(WORKERS, |key| this.clone().mirror(key)) => never,
+        never = driver.run(()) => never,
     } {}
 }
 
 impl Controller {
-    fn mirror_everything(&self) {
-        self.mirrors
-            .add_all(self.term.ledger().claims().iter().map(|claim| Key::from(&claim.owner)));
-        self.mirrors.add_all(self.store.keys());
-    }
-
     /// The Node at `key`, unless it is gone, on its way out or not ours.
     fn managed(&self, key: &Key) -> Option<(Meta, Node)> {
         let object = self.store.get(key).filter(|node| !node.meta.is_terminating())?;
@@ -144,14 +138,6 @@ impl Controller {
         };
         let plan = lifecycle(&node, vm, self.settings.grace);
         self.carry_out(&meta, plan, reason::CHECK_FAILED, &self.lifecycle_findings, next).await
-    }
-
-    async fn mirror(self: Arc<Self>, key: Key) -> anyhow::Result<Next> {
-        match self.record(self.ledger_entries(&key).await?).await {
-            // The next session queues everything.
-            Ok(()) | Err(cadastre_client::Error::NoSession) => Ok(Next::Done),
-            Err(error) => Err(error.into()),
-        }
     }
 
     /// Applies a plan and reports what stands in its way. The next turn is `next` unless a write failed.

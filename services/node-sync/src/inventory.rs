@@ -15,19 +15,19 @@ use parking_lot::Mutex;
 const FAILURE_LASTS: Duration = Duration::from_secs(5);
 
 pub struct Inventory {
-    pub machines: Shelf<Machine>,
-    pub scale_sets: Shelf<ScaleSet>,
-    pub nics: Shelf<Nic>,
-    pub public_ips: Shelf<PublicIp>,
+    pub machines: ListCache<Machine>,
+    pub scale_sets: ListCache<ScaleSet>,
+    pub nics: ListCache<Nic>,
+    pub public_ips: ListCache<PublicIp>,
 }
 
 impl Inventory {
     pub fn new(arm: &Arc<ComputeClient>) -> Self {
         Self {
-            machines: Shelf::new(arm),
-            scale_sets: Shelf::new(arm),
-            nics: Shelf::new(arm),
-            public_ips: Shelf::new(arm),
+            machines: ListCache::new(arm),
+            scale_sets: ListCache::new(arm),
+            nics: ListCache::new(arm),
+            public_ips: ListCache::new(arm),
         }
     }
 
@@ -45,12 +45,12 @@ type Items<T> = Arc<HashMap<ResourceId, T>>;
 type Slot<T> = Arc<tokio::sync::Mutex<Option<(Instant, Result<Items<T>, Error>)>>>;
 
 /// The lists of one kind of resource.
-pub struct Shelf<T> {
+pub struct ListCache<T> {
     arm: Arc<ComputeClient>,
     lists: Mutex<HashMap<ResourceId, Slot<T>>>,
 }
 
-impl<T: Readable + Clone> Shelf<T> {
+impl<T: Readable + Clone> ListCache<T> {
     fn new(arm: &Arc<ComputeClient>) -> Self {
         Self { arm: arm.clone(), lists: Mutex::default() }
     }

@@ -1,13 +1,15 @@
 //! node-sync keeps Nodes true to their Azure VMs.
 //!
 //! [`observe`] watches Nodes and reads ARM through the [`inventory`], [`plan`] decides what one Node
-//! needs, [`apply`] does it, and [`controller`] joins the three for one term.
+//! needs, [`apply`] does it, and [`controller`] joins the three. [`mirror`] has the claims engine keep the
+//! ledger.
 
 mod apply;
 mod controller;
 mod flags;
 mod inventory;
 mod metrics;
+mod mirror;
 mod node;
 mod observe;
 mod plan;
@@ -22,8 +24,8 @@ fn main() -> ExitCode {
         let config = Config::load(&flags.cloud_config)?;
         let arm = Arc::new(ComputeClient::new(&config)?);
         let settings = flags.settings(&config);
-        cadastre_controller::run(service, flags.controller, async |term| {
-            controller::run(term, settings.clone(), arm.clone()).await
+        cadastre_controller::run(service, flags.controller, async |context| {
+            controller::run(context, settings.clone(), arm.clone()).await
         })
         .await
     })

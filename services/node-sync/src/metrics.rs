@@ -38,7 +38,7 @@ pub static METRICS: LazyLock<Metrics> = LazyLock::new(|| Metrics {
     .with_label_values::<&str>(&[]),
 });
 
-/// Keeps the gauge current. Once dropped, as when the term ends, the gauge is zero.
+/// Keeps the gauge current. Once dropped, as when this replica stops leading, the gauge is zero.
 pub struct Following {
     _hook: ScrapeHook,
 }

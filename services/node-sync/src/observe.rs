@@ -1,16 +1,15 @@
-//! Gathering what Kubernetes, ARM and the ledger know about one Node.
+//! Gathering what Kubernetes and ARM know about one Node.
 
-use std::{collections::HashSet, sync::Arc, time::Duration};
+use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail};
 use cadastre_azure::{Machine, ResourceId};
-use cadastre_client::{Census, Owners, Use};
-use cadastre_controller::{Carried, Change, Key, Meta, Object};
+use cadastre_controller::{Change, Meta, Object};
 
 use crate::{
-    controller::{Controller, PURPOSE},
+    controller::Controller,
     node::{Node, Origin},
-    plan::{Description, Entry, Interface, VmState, mirror},
+    plan::{Description, Interface, VmState},
 };
 
 impl Controller {
@@ -29,7 +28,6 @@ impl Controller {
             self.descriptions.add(change.key.clone());
         }
         self.lifecycles.add(change.key.clone());
-        self.mirrors.add(change.key.clone());
     }
 
     /// A Node's VM and its NICs, from lists that are at most `age` old.
@@ -134,59 +132,6 @@ impl Controller {
                 (VmState::Unreadable(error.to_string()), period)
             }
         }
-    }
-
-    /// What the ledger lacks for one Node name. Only a live read can justify a release.
-    pub async fn ledger_entries(&self, key: &Key) -> anyhow::Result<Vec<Entry>> {
-        let claims = self.term.ledger().claims_of(&self.nodes.owner(key));
-        let entries = mirror(self.store.get(key).as_deref(), &claims);
-        let doubted = self.doubted.lock().contains(key);
-        if !doubted && entries.iter().all(|entry| matches!(entry, Entry::Adopt(..))) {
-            return Ok(entries);
-        }
-        let node = self.nodes.get(key).await?;
-        self.doubted.lock().remove(key);
-        Ok(mirror(node.as_ref(), &claims))
-    }
-
-    pub fn carried(&self) -> Carried<Node> {
-        let nodes = self.nodes.clone();
-        let read = move |node: &Object<Node>| {
-            let blocks = node.body.as_ref().map(Node::blocks).unwrap_or_default();
-            let carried = nodes.adoption(&node.meta, PURPOSE, blocks);
-            Use { carried, awaits: node.body.is_err(), since: None }
-        };
-        let owners =
-            Owners { unpooled_space: self.term.flags().space.as_str().into(), unique: true };
-        Carried { store: self.store.clone(), owners, read: Box::new(read) }
-    }
-
-    /// All that Nodes carry, from a consistent list: what a new session starts from.
-    pub async fn census(self: Arc<Self>) -> anyhow::Result<Census> {
-        let nodes = self.nodes.list().await?;
-        let in_use = nodes.iter().filter_map(|node| {
-            let blocks = node.body.as_ref().map(Node::blocks).ok().filter(|all| !all.is_empty())?;
-            Some(self.nodes.adoption(&node.meta, PURPOSE, blocks))
-        });
-        Ok(Census { pools: vec![], in_use: in_use.collect() })
-    }
-
-    /// Queues the Nodes on which the ledger and a new list disagree.
-    pub async fn sweep(self: Arc<Self>) -> anyhow::Result<()> {
-        self.inventory.prune(self.settings.refresh_period);
-        let ledger = self.term.ledger();
-        let mut keys: HashSet<Key> = ledger.claims().iter().map(|c| Key::from(&c.owner)).collect();
-        for node in self.nodes.list().await? {
-            let key = node.meta.key();
-            if mirror(Some(&node), &ledger.claims_of(&self.nodes.owner(&key))).is_empty() {
-                keys.remove(&key);
-            } else {
-                keys.insert(key);
-            }
-        }
-        self.doubted.lock().extend(keys.iter().cloned());
-        self.mirrors.add_all(keys);
-        Ok(())
     }
 }
 

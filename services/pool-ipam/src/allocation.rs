@@ -1,8 +1,7 @@
 //! All that pool-ipam keeps of an IPAMAllocation, ours or Kubermatic's.
 
-use cadastre_controller::Object;
 use cadastre_crds::IPAMAllocationSpec;
-use cadastre_ledger::{AddressSet, Block, Family, Range, limits};
+use cadastre_ledger::{AddressSet, Family, Range, limits};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use serde::Deserialize;
 
@@ -32,11 +31,6 @@ impl Slice {
         let plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-.".contains(&byte));
         (plain && name.starts_with(char::is_alphanumeric)).then_some(name)
     }
-}
-
-/// The blocks that an allocation is known to carry.
-pub fn blocks_of(allocation: &Object<Slice>) -> Vec<Block> {
-    allocation.body.iter().flat_map(|slice| slice.addresses.blocks()).collect()
 }
 
 /// Reads an address, CIDR or range as Kubermatic does, which allows host bits. The API server keeps

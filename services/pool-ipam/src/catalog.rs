@@ -5,40 +5,31 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 use cadastre_controller::Object;
 use cadastre_crds::{AllocationType, Datacenter, IPAMPoolSpec, LabelSelector};
 use cadastre_ledger::{AddressSet, Block, Count, Family, Name, Pool, PoolKey, Range, Want, limits};
-use cadastre_pools::PoolObject;
+use cadastre_pools::{Phase, PoolObject};
 
 use crate::allocation::read_range;
 
-/// An IPAMPool, ours or Kubermatic's.
-pub type IpamPool = PoolObject<IPAMPoolSpec>;
+/// An IPAMPool as it is written, ours or Kubermatic's.
+pub type PoolBody = PoolObject<IPAMPoolSpec>;
 
 /// Every pool at one moment.
 #[derive(Default)]
 pub struct Catalog {
-    pub offerings: BTreeMap<String, Arc<Offering>>,
+    pub by_name: BTreeMap<String, Arc<IpamPool>>,
     /// The same, as the ledger should have them: one for each datacenter, which is its space.
     pub pools: Arc<[Pool]>,
 }
 
 /// One IPAMPool.
 #[derive(Debug, PartialEq)]
-pub struct Offering {
+pub struct IpamPool {
     pub name: String,
     pub uid: String,
-    pub standing: Standing,
+    /// `Invalid` only if not even its datacenters are known.
+    pub phase: Phase,
     pub selector: LabelSelector,
     /// A mistake in one datacenter spoils no other.
     pub datacenters: BTreeMap<String, Result<Terms, String>>,
-}
-
-#[derive(Debug, PartialEq)]
-pub enum Standing {
-    Serving,
-    /// It is about to get its finalizer.
-    Unprotected,
-    Terminating,
-    /// Not even its datacenters are known.
-    Unreadable(String),
 }
 
 /// What a pool offers in one datacenter.
@@ -53,10 +44,10 @@ pub struct Terms {
 }
 
 impl Catalog {
-    pub fn new(manager: &Name, offerings: BTreeMap<String, Arc<Offering>>) -> Self {
-        let pools = offerings.values().flat_map(|offering| {
-            offering.terms().map(|(datacenter, terms)| {
-                let key = PoolKey::new(datacenter, manager.clone(), offering.name.as_str());
+    pub fn new(manager: &Name, by_name: BTreeMap<String, Arc<IpamPool>>) -> Self {
+        let pools = by_name.values().flat_map(|pool| {
+            pool.terms().map(|(datacenter, terms)| {
+                let key = PoolKey::new(datacenter, manager.clone(), pool.name.as_str());
                 Pool {
                     exclusions: terms.excluded.ranges().to_vec(),
                     reuse_delay: Duration::ZERO,
@@ -65,19 +56,13 @@ impl Catalog {
                 }
             })
         });
-        Self { pools: pools.collect(), offerings }
+        Self { pools: pools.collect(), by_name }
     }
 }
 
-impl Offering {
+impl IpamPool {
     /// `protects` says whether pools get a finalizer.
-    pub fn read(pool: &Object<IpamPool>, protects: bool) -> Self {
-        let standing = match &pool.body {
-            Err(error) => Standing::Unreadable(error.clone()),
-            Ok(_) if pool.meta.is_terminating() => Standing::Terminating,
-            Ok(body) if protects && !body.is_protected() => Standing::Unprotected,
-            Ok(_) => Standing::Serving,
-        };
+    pub fn read(pool: &Object<PoolBody>, protects: bool) -> Self {
         let spec = pool.body.as_ref().ok().map(|body| &body.spec);
         let datacenters = spec.into_iter().flat_map(|spec| &spec.datacenters).map(|(name, it)| {
             let named = limits::check_name("its name", name).map_err(|error| error.to_string());
@@ -87,7 +72,7 @@ impl Offering {
         Self {
             name: pool.meta.name.clone(),
             uid: pool.meta.uid.clone(),
-            standing,
+            phase: Phase::of(pool, protects, None),
             selector: spec.and_then(|spec| spec.tenant_selector.clone()).unwrap_or_default(),
             datacenters: datacenters.collect(),
         }
@@ -101,8 +86,7 @@ impl Offering {
 
     /// Whether it has, or may have, something to say to tenants in a datacenter.
     pub fn concerns(&self, datacenter: &str) -> bool {
-        self.datacenters.contains_key(datacenter)
-            || matches!(self.standing, Standing::Unreadable(_))
+        self.datacenters.contains_key(datacenter) || matches!(self.phase, Phase::Invalid(_))
     }
 }
 

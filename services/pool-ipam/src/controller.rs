@@ -1,134 +1,101 @@
-//! One term of pool-ipam: what it starts, and one allocation's turn.
+//! What pool-ipam starts when it leads, and whom each change concerns.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
-use cadastre_controller::{Key, Mode, Next, Queue, Resource, Term};
+use cadastre_claims::Role;
+use cadastre_controller::{Change, Claims, Context, Driver, Key, Mode, Resource, Store};
 use cadastre_crds::DATACENTER_LABEL;
-use cadastre_ledger::ClaimKey;
-use cadastre_pools::Declarations;
+use cadastre_pools::PoolReconciler;
 
 use crate::{
     allocation::Slice,
-    catalog::IpamPool,
-    doubts::Doubts,
-    flags::{PoolApi, Settings, Tenants},
-    line::{Head, Line},
-    observe::Seen,
-    plan::plan,
-    report::Reports,
+    apply::Writer,
+    catalog::PoolBody,
+    flags::{Settings, Tenants},
+    metrics::TenantCount,
+    plan::Planner,
+    report::TenantReporter,
     tenant::Tenant,
 };
 
-/// It bounds the writes in flight and the size of a batch.
-const WORKERS: usize = 30;
-
-/// What [`crate::observe`], [`crate::apply`] and [`crate::report`] work with.
-pub struct Controller {
-    pub term: Term,
-    pub settings: Settings,
-    pub tenants: Resource<Tenant>,
-    pub pools: Resource<IpamPool>,
-    pub allocations: Resource<Slice>,
-    pub seen: Seen,
-    pub doubts: Doubts,
-    pub declarations: Declarations,
-    pub reports: Reports,
-    /// By namespace and pool.
-    pub queue: Queue<Key>,
-    /// By name.
-    pub pool_queue: Queue<String>,
-    /// By namespace.
-    pub tenant_queue: Queue<String>,
+struct Observer {
+    planner: Arc<Planner>,
+    claims: Claims<Planner>,
+    allocations: Store<Slice>,
+    reporter: Arc<TenantReporter>,
+    count: TenantCount,
 }
 
-/// Works until the term ends.
-pub async fn run(term: Term, settings: Settings) -> anyhow::Result<()> {
-    let tenants = Resource::new(&term, settings.tenants.resource());
-    let this = Arc::new(Controller {
-        tenants: match settings.tenants {
-            Tenants::Namespaces => tenants.labels(DATACENTER_LABEL),
-            Tenants::Kubermatic => tenants,
-        },
-        pools: Resource::new(&term, settings.pool_api.resource("IPAMPool")),
-        allocations: Resource::new(&term, settings.pool_api.resource("IPAMAllocation")),
-        seen: Seen::default(),
-        doubts: Doubts::new(settings.write_grace),
-        declarations: Declarations::default(),
-        reports: Reports::new(&term),
-        queue: Queue::new("pool-ipam"),
-        pool_queue: Queue::new("pool-ipam-pool"),
-        tenant_queue: Queue::new("pool-ipam-tenant"),
-        term: term.clone(),
-        settings,
-    });
-    let seen = &this.seen;
+/// Works for as long as this replica leads.
+pub async fn run(context: Context, settings: Settings) -> anyhow::Result<()> {
+    let tenants = Resource::new(&context, settings.tenants.resource());
+    let tenants = match settings.tenants {
+        Tenants::Namespaces => tenants.labels(DATACENTER_LABEL),
+        Tenants::Kubermatic => tenants,
+    };
+    let pools = Resource::new(&context, settings.pool_api.resource("IPAMPool"));
+    let allocations = Resource::new(&context, settings.pool_api.resource("IPAMAllocation"));
+    let (role, store) = (Role::Creator { write_grace: settings.write_grace }, Store::default());
+    let observe = context.mode() == Mode::Observe;
+    let planner = Arc::new(Planner::new(settings, context.manager().clone(), observe));
+    let (driver, claims) = Driver::new("pool-ipam", role, planner.clone(), &allocations, &store);
+    let (kind, resource, told) = (planner.clone(), pools.clone(), claims.clone());
+    let reconciler =
+        PoolReconciler::new(&context, "pool-ipam-pool", kind, resource, Store::default(), told);
+    let reporter = Arc::new(TenantReporter::new(&context, planner.clone(), tenants.clone()));
 
-    let it = this.clone();
-    this.tenants.watch(&seen.tenants, move |change| it.tenant_changed(change));
-    let it = this.clone();
-    this.pools.watch(&seen.pools, move |change| it.pool_changed(change));
-    let it = this.clone();
-    this.allocations.watch(&seen.allocations, move |change| it.allocation_changed(change));
-    let listing = term.service().health().condition("the tenants, IPAMPools and IPAMAllocations");
-    tokio::join!(seen.tenants.synced(), seen.pools.synced(), seen.allocations.synced());
+    let observer = Arc::new(Observer {
+        planner: planner.clone(),
+        claims: claims.clone(),
+        allocations: store.clone(),
+        reporter: reporter.clone(),
+        count: TenantCount::start(),
+    });
+    let listing =
+        context.service().health().condition("the tenants, IPAMPools and IPAMAllocations");
+    let (it, tenant_store) = (observer.clone(), Store::default());
+    tokio::join!(
+        allocations.sync(&store, |_| {}),
+        tenants.sync(&tenant_store, move |change| it.tenant_changed(&change)),
+        reconciler.sync(move |change| observer.pool_changed(change)),
+    );
     drop(listing);
 
-    let (it, opened) = (this.clone(), this.clone());
-    term.keep_record(
-        this.carried(),
-        move || it.clone().census(),
-        move || opened.queue_everything(),
-    );
-    let it = this.clone();
-    term.sweep(move || it.clone().sweep());
-    let it = this.clone();
-    term.ready_after(async move {
-        tokio::join!(it.term.first_session(), it.queue.first_pass());
-    });
-
-    let line = Line::default();
-    tokio::select! {
-        never = this.queue.run(WORKERS, |key| this.clone().reconcile(key, line.join())) => match never {},
-        never = this.pool_queue.run(1, |name| this.clone().report_pool(name)) => match never {},
-        never = this.tenant_queue.run(WORKERS, |it| this.clone().report_tenant(it)) => match never {},
-    }
+    context.ready_after(claims.clone().first_pass());
+    claims.keep_sweeping();
+    let protects = planner.protects();
+    match tokio::select! {
+        never = driver.run(Writer { planner, allocations, pools, reporter: reporter.clone() }) => never,
+        never = reconciler.run(protects) => never,
+        never = reporter.run() => never,
+    } {}
 }
 
-impl Controller {
-    /// An allocation's claim goes by its namespace and name, and by no UID: it must outlive the object
-    /// in order to bring it back, and be the same under either pool API.
-    pub fn claim_key(&self, key: &Key) -> ClaimKey {
-        let manager = self.term.ledger().manager().clone();
-        ClaimKey::new(manager, format!("namespace/{}", key.namespace), key.name.as_str())
+impl Observer {
+    fn tenant_changed(&self, change: &Change<Tenant>) {
+        self.planner.tenants.set(change.old, change.new);
+        self.count.add(i64::from(change.new.is_some()) - i64::from(change.old.is_some()));
+        let catalog = self.planner.catalog();
+        for tenant in change.bodies().filter(|tenant| !tenant.namespace.is_empty()) {
+            let namespace = &tenant.namespace;
+            let held = self.allocations.in_namespace(namespace);
+            self.claims.requeue(catalog.by_name.keys().map(|pool| Key::new(namespace, pool)));
+            self.claims.requeue(held.iter().map(|allocation| allocation.meta.key()));
+            self.reporter.queue.add(namespace.clone());
+        }
     }
 
-    /// Whether pools get a finalizer and a status. Kubermatic's have no room for either.
-    pub fn tends_pools(&self) -> bool {
-        self.settings.pool_api == PoolApi::Cadastre && self.term.mode() == Mode::Enforce
-    }
-
-    async fn reconcile(
-        self: Arc<Self>,
-        key: Key,
-        place: impl Future<Output = Head>,
-    ) -> anyhow::Result<Next> {
-        let mut head = Some(place.await);
-        let mut situation = self.observe(&key);
-        let mut decided = plan(&self.settings, &situation);
-        // Only a first grant keeps the others waiting, and it reads nothing.
-        if situation.allocation.is_some() || situation.claim.is_some() {
-            head = None;
-        }
-        if self.seen.take_suspicion(&key) || decided.needs_proof() {
-            head = None;
-            situation = self.observe_live(&key).await?;
-            decided = plan(&self.settings, &situation);
-        }
-        let outcome = self.apply(&situation, decided.steps, head).await;
-        decided.findings.extend(outcome.finding);
-        if outcome.is_conclusive || !decided.findings.is_empty() {
-            self.record(&situation, decided.findings);
-        }
-        outcome.next
+    fn pool_changed(&self, change: &Change<PoolBody>) {
+        let name = &change.key.name;
+        let Some(versions) = self.planner.set_pool(name, change.new) else { return };
+        // In order, so that the same tenants and pools always come to the same addresses.
+        let mut keys: BTreeSet<Key> = self.allocations.keys().into_iter().collect();
+        keys.retain(|key| key.name == *name);
+        let tenants = self.planner.tenants.all();
+        let concerned = (tenants.iter().flat_map(|tenant| &tenant.body))
+            .filter(|tenant| versions.iter().any(|pool| pool.concerns(&tenant.datacenter)));
+        keys.extend(concerned.map(|tenant| Key::new(&tenant.namespace, name)));
+        self.claims.requeue(keys);
+        self.claims.requeue_waiting();
     }
 }

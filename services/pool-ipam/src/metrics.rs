@@ -16,7 +16,7 @@ static TENANTS: LazyLock<IntGauge> = LazyLock::new(|| {
     gauge("cadastre_tenants", "Tenants, skipped ones included.", &[]).with_label_values(NO_LABELS)
 });
 
-/// Counts tenants for one term. A standby has none.
+/// Counts tenants. A standby has none.
 pub struct TenantCount;
 
 impl TenantCount {

@@ -1,57 +1,64 @@
-//! Telling tenants and pools how they stand, each on a queue of its own.
+//! Telling tenants how their allocations stand, on a queue of its own.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap},
+    collections::{BTreeMap, HashMap},
+    convert::Infallible,
     sync::Arc,
-    time::Duration,
 };
 
-use cadastre_client::Error as LedgerError;
-use cadastre_controller::{Finding, Findings, Key, Meta, Mode, Next, Term};
-use cadastre_ledger::PoolKey;
-use cadastre_pools::{Report, let_go, next_after, protect, publish, usage};
+use cadastre_controller::{Context, Finding, Findings, Key, Meta, Mode, Next, Queue, Resource};
+use cadastre_pools::next_after;
 use k8s_openapi::api::core::v1::ObjectReference;
 use kube::api::Patch;
 use parking_lot::Mutex;
 use serde_json::json;
 
 use crate::{
-    catalog::Standing,
-    controller::Controller,
+    findings::reason,
     flags::{PoolApi, Tenants},
-    plan::{
-        Situation, reason,
-        status::{Tally, verdicts},
-    },
+    plan::Planner,
     tenant::{CONDITION, Tenancy, Tenant},
 };
 
-/// How often a pool that the allocator refused is offered again.
-const REFUSED_POLL: Duration = Duration::from_secs(15);
+/// It bounds the writes to tenants in flight.
+const WORKERS: usize = 30;
 
-/// What the allocations' turns have found.
-pub struct Reports {
-    /// By namespace and pool. An empty list says that all is well.
+pub struct TenantReporter {
+    pub tenants: Resource<Tenant>,
+    /// By namespace.
+    pub queue: Queue<String>,
+    planner: Arc<Planner>,
+    mode: Mode,
+    /// What the allocations' turns have found, by namespace and pool. An empty list says that all is well.
     found: Mutex<HashMap<String, BTreeMap<String, Vec<Finding>>>>,
     /// The object that each troubled namespace's findings are on.
     told: Mutex<HashMap<String, Key>>,
     findings: Findings,
 }
 
-impl Reports {
-    pub fn new(term: &Term) -> Self {
-        let findings = Findings::new(term, reason::LASTING);
-        Self { found: Mutex::default(), told: Mutex::default(), findings }
+impl TenantReporter {
+    pub fn new(context: &Context, planner: Arc<Planner>, tenants: Resource<Tenant>) -> Self {
+        Self {
+            tenants,
+            queue: Queue::new("pool-ipam-tenant"),
+            planner,
+            mode: context.mode(),
+            found: Mutex::default(),
+            told: Mutex::default(),
+            findings: Findings::new(context, reason::LASTING),
+        }
     }
-}
 
-impl Controller {
+    pub async fn run(self: Arc<Self>) -> Infallible {
+        self.queue.run(WORKERS, |namespace| self.clone().report(namespace)).await
+    }
+
     /// Notes how an allocation's turn went, for its tenant's turn.
-    pub fn record(&self, situation: &Situation, findings: Vec<Finding>) {
-        let Key { namespace, name } = &situation.key;
-        let is_served = situation.pool.is_some() && situation.tenancy.served().is_some();
+    pub fn record(&self, key: &Key, findings: Vec<Finding>) {
+        let (Key { namespace, name }, parents) = (key, self.planner.parents(key));
+        let is_served = parents.pool.is_some() && parents.tenancy.served().is_some();
         let new = (is_served || !findings.is_empty()).then_some(findings);
-        let mut found = self.reports.found.lock();
+        let mut found = self.found.lock();
         let by_pool = found.entry(namespace.clone()).or_default();
         let old = match new.clone() {
             Some(findings) => by_pool.insert(name.clone(), findings),
@@ -61,14 +68,14 @@ impl Controller {
             found.remove(namespace);
         }
         if old != new {
-            self.tenant_queue.add(namespace.clone());
+            self.queue.add(namespace.clone());
         }
     }
 
     /// Gives a namespace's tenant its Events and, for Kubermatic, its condition.
-    pub async fn report_tenant(self: Arc<Self>, namespace: String) -> anyhow::Result<Next> {
-        let by_pool = self.reports.found.lock().get(&namespace).cloned().unwrap_or_default();
-        let is_kubermatic = self.settings.pool_api == PoolApi::Kubermatic;
+    async fn report(self: Arc<Self>, namespace: String) -> anyhow::Result<Next> {
+        let by_pool = self.found.lock().get(&namespace).cloned().unwrap_or_default();
+        let is_kubermatic = self.planner.settings.pool_api == PoolApi::Kubermatic;
         let mut findings = Vec::new();
         for (pool, found) in &by_pool {
             for Finding { reason, note } in found {
@@ -78,18 +85,18 @@ impl Controller {
             }
         }
         let is_well = findings.is_empty();
-        let object = self.seen.tenant_in(&namespace);
+        let object = self.planner.tenants.of(&namespace);
         self.tell(&namespace, object.as_ref().map(|tenant| &tenant.meta), findings);
 
         let has_condition = is_kubermatic
-            && self.settings.tenants == Tenants::Kubermatic
-            && self.term.mode() == Mode::Enforce;
-        let tenancy = Tenancy::of(&self.settings, &namespace, object.as_deref());
+            && self.planner.settings.tenants == Tenants::Kubermatic
+            && self.mode == Mode::Enforce;
+        let tenancy = Tenancy::of(&self.planner.settings, &namespace, object.as_deref());
         let Some((object, tenant)) = object.zip(tenancy.served()).filter(|_| has_condition) else {
             return Ok(Next::Done);
         };
-        let catalog = self.seen.catalog();
-        let mut pools = catalog.offerings.values().filter(|pool| pool.concerns(&tenant.datacenter));
+        let catalog = self.planner.catalog();
+        let mut pools = catalog.by_name.values().filter(|pool| pool.concerns(&tenant.datacenter));
         if is_well && !pools.all(|pool| by_pool.contains_key(&pool.name)) {
             return Ok(Next::Done);
         }
@@ -98,7 +105,7 @@ impl Controller {
 
     fn tell(&self, namespace: &str, tenant: Option<&Meta>, findings: Vec<Finding>) {
         let reference = match tenant {
-            Some(cluster) if self.settings.tenants == Tenants::Kubermatic => {
+            Some(cluster) if self.planner.settings.tenants == Tenants::Kubermatic => {
                 self.tenants.reference(cluster)
             }
             // A Namespace's Events go into it, where its own people can read them.
@@ -113,14 +120,14 @@ impl Controller {
         };
         let [within, name] =
             [&reference.namespace, &reference.name].map(|it| it.clone().unwrap_or_default());
-        let (key, mut told) = (Key::new(within, name), self.reports.told.lock());
+        let (key, mut told) = (Key::new(within, name), self.told.lock());
         if let Some(before) = told.remove(namespace).filter(|before| *before != key) {
-            self.reports.findings.clear(&before);
+            self.findings.clear(&before);
         }
         if !findings.is_empty() {
             told.insert(namespace.into(), key);
         }
-        self.reports.findings.set(reference, findings);
+        self.findings.set(reference, findings);
     }
 
     /// As Kubermatic does: only on a change, and with no reason or message.
@@ -143,64 +150,5 @@ impl Controller {
         });
         let patch = json!({"metadata": {"uid": cluster.uid}, "status": {"conditions": {CONDITION: condition}}});
         next_after(self.tenants.patch(&cluster.key(), Some("status"), &Patch::Merge(patch)).await)
-    }
-
-    /// Declares the pools, and keeps one pool's finalizer and status.
-    pub async fn report_pool(self: Arc<Self>, name: String) -> anyhow::Result<Next> {
-        self.declarations.retry_refused();
-        match self.catch_up().await {
-            // The next session queues everything, and conditions do not wait for it.
-            Ok(()) | Err(LedgerError::NoSession) => {}
-            Err(error) => return Err(error.into()),
-        }
-        let catalog = self.seen.catalog();
-        let Some(offering) = catalog.offerings.get(&name) else { return Ok(Next::Done) };
-        let manager = self.term.ledger().manager();
-        let key = |datacenter: &str| PoolKey::new(datacenter, manager.clone(), name.as_str());
-        let refusal = offering.terms().find_map(|(datacenter, _)| {
-            let refusal = self.declarations.refusal(&key(datacenter))?;
-            Some(format!("datacenter {datacenter:?}: {refusal}"))
-        });
-        if refusal.is_some() {
-            self.pool_queue.add_after(name.clone(), REFUSED_POLL);
-        }
-        let pool = self.seen.pools.get(&Key::cluster(&name)).filter(|_| self.tends_pools());
-        let Some(pool) = pool else { return Ok(Next::Done) };
-        match protect(&self.term, &self.pools, &pool).await {
-            Ok(false) => {}
-            written => return next_after(written),
-        }
-
-        // There is usage only in a session, and only then are the claims exact.
-        let usage = usage(&self.term).await?;
-        let holders = self.holders(&name);
-        // Grants go by the catalog, so it is the catalog that must say so.
-        let is_going = offering.standing == Standing::Terminating && offering.uid == pool.meta.uid;
-        if usage.is_some() && holders == 0 && is_going {
-            return next_after(let_go(&self.pools, &pool).await);
-        }
-        let usage: Option<Vec<_>> = usage.map(|mut all| {
-            let of = |(datacenter, _): (&str, _)| {
-                let usage = *all.remove(&key(datacenter))?.first()?;
-                Some((Some(datacenter.to_owned()), usage))
-            };
-            offering.terms().filter_map(of).collect()
-        });
-        let tally = Tally { holders, usage: usage.clone().unwrap_or_default(), refusal };
-        let cidrs = offering.terms().flat_map(|(_, terms)| &terms.cidrs);
-        let report = Report {
-            verdicts: verdicts(&catalog, offering, &tally),
-            ranges: cidrs.map(|&cidr| cidr.into()).collect(),
-            holders,
-            usage,
-        };
-        next_after(publish(&self.pools, &pool, report).await)
-    }
-
-    fn holders(&self, pool: &str) -> usize {
-        let (claims, allocations) = (self.term.ledger().claims(), self.seen.allocations.all());
-        let claimed = claims.iter().map(|claim| (&*claim.owner.namespace, &*claim.owner.name));
-        let carried = allocations.iter().map(|it| (&*it.meta.namespace, &*it.meta.name));
-        claimed.chain(carried).filter(|(_, name)| *name == pool).collect::<BTreeSet<_>>().len()
     }
 }

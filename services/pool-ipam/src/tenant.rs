@@ -1,9 +1,13 @@
 //! All that pool-ipam keeps of a Namespace or of a Kubermatic Cluster.
 
-use std::sync::Arc;
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+};
 
 use cadastre_controller::Object;
 use cadastre_crds::{DATACENTER_LABEL, Labels};
+use parking_lot::RwLock;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -35,10 +39,11 @@ pub struct Condition {
 }
 
 /// How a namespace stands with its tenant.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub enum Tenancy {
     Served(Arc<Tenant>),
     /// It is paused, being deleted, another worker's or unreadable, and keeps what it has.
+    #[default]
     Skipped,
     /// The object exists, but is not this namespace's tenant.
     Lapsed,
@@ -68,10 +73,34 @@ impl Tenancy {
     }
 }
 
-/// A tenant's namespace, if it has one.
-pub fn namespaces_of(tenant: &Object<Tenant>) -> Vec<String> {
-    let namespace = tenant.body.iter().map(|body| body.namespace.clone());
-    namespace.filter(|namespace| !namespace.is_empty()).collect()
+/// The tenants by namespace, and then by name.
+#[derive(Default)]
+pub struct TenantIndex(RwLock<HashMap<String, BTreeMap<String, Arc<Object<Tenant>>>>>);
+
+impl TenantIndex {
+    pub fn set(&self, old: Option<&Object<Tenant>>, new: Option<&Object<Tenant>>) {
+        let mut index = self.0.write();
+        for Tenant { name, namespace, .. } in old.into_iter().flat_map(|it| &it.body) {
+            if index.get_mut(namespace).is_some_and(|it| it.remove(name).is_some() && it.is_empty())
+            {
+                index.remove(namespace);
+            }
+        }
+        if let Some(object @ Object { body: Ok(Tenant { name, namespace, .. }), .. }) = new
+            && !namespace.is_empty()
+        {
+            index.entry(namespace.clone()).or_default().insert(name.clone(), object.clone().into());
+        }
+    }
+
+    /// Of two Clusters that name one namespace, the first counts.
+    pub fn of(&self, namespace: &str) -> Option<Arc<Object<Tenant>>> {
+        self.0.read().get(namespace)?.values().next().cloned()
+    }
+
+    pub fn all(&self) -> Vec<Arc<Object<Tenant>>> {
+        self.0.read().values().flat_map(BTreeMap::values).cloned().collect()
+    }
 }
 
 #[derive(Default, Deserialize)]

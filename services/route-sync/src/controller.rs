@@ -6,8 +6,8 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::Context;
-use cadastre_controller::{Change, Mode, Object, Resource, Store, Term};
+use anyhow::Context as _;
+use cadastre_controller::{Change, Context, Mode, Object, Resource, Store};
 use cadastre_ledger::{AddressSet, Block, Range};
 use cadastre_runtime::jitter;
 use parking_lot::Mutex;
@@ -39,7 +39,7 @@ struct Departure {
 type Departures = Arc<Mutex<Vec<Departure>>>;
 
 struct Controller<P> {
-    term: Term,
+    context: Context,
     settings: Settings,
     provider: P,
     nodes: Resource<Node>,
@@ -57,33 +57,33 @@ struct Controller<P> {
     said: HashSet<String>,
 }
 
-/// Works until the term ends. The provider pokes `wake` if it hears that the table has changed.
+/// Works for as long as this replica leads. The provider pokes `wake` if it hears that the table has changed.
 pub async fn run(
-    term: Term,
+    context: Context,
     settings: Settings,
     provider: impl Provider,
     wake: Arc<Wake>,
 ) -> anyhow::Result<()> {
     let _gauges = TermGauges::start();
     let (timing, period) = (provider.timing(), settings.period);
-    let nodes = Resource::of::<k8s_openapi::api::core::v1::Node>(&term)
+    let nodes = Resource::of::<k8s_openapi::api::core::v1::Node>(&context)
         .on_every_node(settings.policy.local.is_some());
     let (store, departures) = (Store::default(), Departures::default());
-    let reporter = Reporter::start(&term, store.clone(), settings.conditions, timing.settle);
+    let reporter = Reporter::start(&context, store.clone(), settings.conditions, timing.settle);
     let listeners = (wake.clone(), departures.clone(), reporter.clone());
     nodes.watch(&store, move |change| {
         node_changed(&change, &listeners.0, &listeners.1, &listeners.2)
     });
     let fixed = settings.cluster_cidr.clone();
-    let (ranges, ()) = tokio::join!(ranges::follow(&term, fixed, wake.clone()), store.synced());
+    let (ranges, ()) = tokio::join!(ranges::follow(&context, fixed, wake.clone()), store.synced());
 
     // The new list of Nodes is all the sweep that it needs: any difference wakes a pass.
-    term.sweep(async || Ok(()));
+    context.sweep(async || Ok(()));
     let (first_pass, passed) = oneshot::channel();
-    term.ready_after(async { passed.await.unwrap_or_default() });
+    context.ready_after(async { passed.await.unwrap_or_default() });
     let mut first_pass = Some(first_pass);
     let mut this = Controller {
-        term,
+        context,
         settings,
         provider,
         nodes,
@@ -147,7 +147,7 @@ impl<P: Provider> Controller<P> {
         self.routed.extend(plan.in_sync.iter().map(|route| route.prefix));
         self.routed.extend(plan.steps.iter().map(Step::prefix));
 
-        if self.term.mode() == Mode::Observe {
+        if self.context.mode() == Mode::Observe {
             let steps = plan.steps.iter().map(Step::to_string);
             let other_changes = self.provider.other_changes(&read).into_iter().map(String::from);
             self.say_once(steps.chain(other_changes).map(|what| format!("would {what}")).collect());
@@ -158,7 +158,7 @@ impl<P: Provider> Controller<P> {
         if self.settings.policy.local.is_none() {
             self.publish(&plan, &[]);
         }
-        anyhow::ensure!(self.term.is_current(), "this replica no longer leads");
+        anyhow::ensure!(self.context.is_current(), "this replica no longer leads");
         let written = match self.provider.write(read, &plan.steps).await {
             Ok(written) => written,
             Err(error) => {
@@ -204,7 +204,7 @@ impl<P: Provider> Controller<P> {
         let seen = self.store.all();
         let mut planned = plan_for(&seen.iter().map(Arc::as_ref).collect::<Vec<_>>());
         // An observer removes nothing, and would otherwise list at every pass.
-        if self.term.mode() == Mode::Enforce && !evicted(&planned.1).is_subset(&given_up) {
+        if self.context.mode() == Mode::Enforce && !evicted(&planned.1).is_subset(&given_up) {
             let live =
                 self.nodes.list().await.context("cannot list Nodes before removing routes")?;
             planned = plan_for(&live.iter().collect::<Vec<_>>());
@@ -266,7 +266,7 @@ impl<P: Provider> Controller<P> {
 
     fn say_once(&mut self, lines: Vec<String>) {
         for line in lines.iter().filter(|line| !self.said.contains(*line)) {
-            match self.term.mode() {
+            match self.context.mode() {
                 Mode::Observe => tracing::info!("{line}"),
                 Mode::Enforce => tracing::warn!("{line}"),
             }

@@ -2,8 +2,8 @@
 
 use std::{io::ErrorKind, net::IpAddr, sync::Arc, time::Duration};
 
-use anyhow::{Context, bail};
-use cadastre_controller::Term;
+use anyhow::{Context as _, bail};
+use cadastre_controller::Context;
 use cadastre_ledger::{Block, Family};
 use futures::{StreamExt, TryStreamExt};
 use rtnetlink::{
@@ -31,8 +31,8 @@ const ESRCH: i32 = 3;
 pub struct Kernel(Handle);
 
 impl Kernel {
-    /// Opens netlink for the rest of the term, and pokes `wake` when routes change.
-    pub fn open(term: &Term, wake: Arc<Wake>) -> anyhow::Result<Self> {
+    /// Opens netlink for as long as this replica leads, and pokes `wake` when routes change.
+    pub fn open(context: &Context, wake: Arc<Wake>) -> anyhow::Result<Self> {
         let (requests, handle, _) = rtnetlink::new_connection().context("cannot open netlink")?;
         // A socket of their own, so that a flood of notices cannot crowd out an answer.
         let groups = [MulticastGroup::Ipv4Route, MulticastGroup::Ipv6Route];
@@ -44,7 +44,7 @@ impl Kernel {
             }
             std::future::ready(())
         });
-        term.spawn("netlink", async move {
+        context.spawn("netlink", async move {
             let _idle = idle;
             tokio::select! { () = requests => {}, () = listener => {}, () = listen => {} }
             bail!("the socket closed")

@@ -26,18 +26,18 @@ fn main() -> ExitCode {
         match flags.provider {
             ProviderName::Azure => {
                 let account = azure::Account::load(&flags.azure)?;
-                cadastre_controller::run(service, flags.controller, async |term| {
-                    controller::run(term, settings.clone(), account.provider(), Arc::default())
+                cadastre_controller::run(service, flags.controller, async |context| {
+                    controller::run(context, settings.clone(), account.provider(), Arc::default())
                         .await
                 })
                 .await
             }
             ProviderName::Linux => {
                 flags.controller.leader_elect = false;
-                cadastre_controller::run(service, flags.controller, async |term| {
+                cadastre_controller::run(service, flags.controller, async |context| {
                     let wake = Arc::<Wake>::default();
-                    let kernel = linux::Kernel::open(&term, wake.clone())?;
-                    controller::run(term, settings.clone(), kernel, wake).await
+                    let kernel = linux::Kernel::open(&context, wake.clone())?;
+                    controller::run(context, settings.clone(), kernel, wake).await
                 })
                 .await
             }

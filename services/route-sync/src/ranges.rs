@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use cadastre_client::{Error, Filter, WatchRequest};
-use cadastre_controller::Term;
+use cadastre_controller::Context;
 use cadastre_ledger::{AddressSet, Block, Change, Range, Record};
 use cadastre_runtime::Backoff;
 use futures::TryStreamExt;
@@ -14,15 +14,15 @@ use crate::{metrics::METRICS, wake::Wake};
 /// How long the first pass waits for the pools, so as not to report their Nodes for nothing.
 const FIRST_ANSWER: Duration = Duration::from_secs(2);
 
-/// Follows the ranges for the rest of the term. While the allocator is away they stay as they were.
+/// Follows the ranges for as long as this replica leads. While the allocator is away they stay as they were.
 pub async fn follow(
-    term: &Term,
+    context: &Context,
     fixed: Vec<Block>,
     wake: Arc<Wake>,
 ) -> watch::Receiver<AddressSet> {
     let (ranges, mut current) = watch::channel(fixed.iter().copied().collect());
-    let follower = Follower { term: term.clone(), fixed, ranges, wake };
-    term.spawn("the watch of node pools", async move {
+    let follower = Follower { context: context.clone(), fixed, ranges, wake };
+    context.spawn("the watch of node pools", async move {
         let mut backoff = Backoff::new(Duration::from_millis(200), Duration::from_secs(10));
         let mut warned = false;
         loop {
@@ -45,7 +45,7 @@ pub async fn follow(
 }
 
 struct Follower {
-    term: Term,
+    context: Context,
     fixed: Vec<Block>,
     ranges: watch::Sender<AddressSet>,
     wake: Arc<Wake>,
@@ -54,7 +54,7 @@ struct Follower {
 impl Follower {
     /// Pools are few, so each watch starts from all of them and not from a cursor.
     async fn watch(&self) -> Result<(), Error> {
-        let flags = self.term.flags();
+        let flags = self.context.flags();
         let manager = format!("{}/node-ipam", flags.cluster_name);
         let request = WatchRequest {
             filter: Some(Filter { space: flags.space.clone(), manager }),
@@ -62,7 +62,7 @@ impl Follower {
             pools_only: true,
             ..WatchRequest::default()
         };
-        let mut events = self.term.ledger().client().watch(request).await?;
+        let mut events = self.context.allocator().watch(request).await?;
         let mut pools = BTreeMap::new();
         while let Some(event) = events.try_next().await? {
             for change in &event.changes {

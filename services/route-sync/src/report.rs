@@ -2,7 +2,9 @@
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
-use cadastre_controller::{Finding, Findings, Key, Meta, Mode, Next, Queue, Resource, Store, Term};
+use cadastre_controller::{
+    Context, Finding, Findings, Key, Meta, Mode, Next, Queue, Resource, Store,
+};
 use kube::api::Patch;
 use parking_lot::Mutex;
 use serde_json::json;
@@ -43,20 +45,26 @@ enum State {
 }
 
 impl Reporter {
-    /// Starts one that works for the rest of the term.
-    pub fn start(term: &Term, store: Store<Node>, conditions: bool, settle: Duration) -> Arc<Self> {
-        let queue = (conditions && term.mode() == Mode::Enforce).then(|| Queue::new("route-sync"));
+    /// Starts one that works for as long as this replica leads.
+    pub fn start(
+        context: &Context,
+        store: Store<Node>,
+        conditions: bool,
+        settle: Duration,
+    ) -> Arc<Self> {
+        let queue =
+            (conditions && context.mode() == Mode::Enforce).then(|| Queue::new("route-sync"));
         let this = Arc::new(Self {
-            nodes: Resource::of::<k8s_openapi::api::core::v1::Node>(term),
+            nodes: Resource::of::<k8s_openapi::api::core::v1::Node>(context),
             store,
-            findings: Findings::new(term, reason::ALL),
+            findings: Findings::new(context, reason::ALL),
             queue: queue.clone(),
             settle,
             reports: Mutex::default(),
         });
         if let Some(queue) = queue {
             let it = this.clone();
-            term.spawn("the writer of conditions", async move {
+            context.spawn("the writer of conditions", async move {
                 match queue.run(WORKERS, |key| it.clone().write_condition(key)).await {}
             });
         }

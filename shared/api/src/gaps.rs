@@ -1,7 +1,8 @@
 //! Gaps in the record, and what controllers say in order to end them.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
+use cadastre_claims::Confirmation;
 use cadastre_ledger::{
     Areas, Cause, Claim, ClaimKey, Controller, Error, Gap, Name, Range, Time, Unknown,
     limits::check_count,
@@ -111,38 +112,23 @@ impl TryFrom<v1::Unknown> for Unknown {
     }
 }
 
-/// What a controller says of its record. See `ConfirmRequest`.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Confirmation {
-    /// How long it has been since the controller last knew its view to be current.
-    pub behind: Duration,
-    /// The addresses on which its view and its claims differ.
-    pub unrecorded: Areas,
-    /// Whether it has compared its claims with a new list.
-    pub listed: bool,
-    /// Since when owners have had all that their claims hold.
-    pub proofs: Vec<(ClaimKey, Time)>,
-}
-
-impl Confirmation {
-    /// The request that `writer` sends for it.
-    pub fn request(&self, writer: v1::Writer) -> v1::ConfirmRequest {
+impl v1::ConfirmRequest {
+    /// The request that `writer` sends for a confirmation.
+    pub fn new(writer: v1::Writer, confirmation: &Confirmation) -> Self {
         let proof = |(key, since): &(ClaimKey, Time)| v1::Proof {
             uid: key.uid.to_string(),
             purpose: key.purpose.to_string(),
             since: timestamp(*since),
         };
-        v1::ConfirmRequest {
+        Self {
             writer: Some(writer),
-            behind: self.behind.try_into().ok(),
-            unrecorded: write_areas(&self.unrecorded),
-            listed: self.listed,
-            proofs: self.proofs.iter().take(limits::PROOFS).map(proof).collect(),
+            behind: confirmation.behind.try_into().ok(),
+            unrecorded: write_areas(&confirmation.unrecorded),
+            listed: confirmation.listed,
+            proofs: confirmation.proofs.iter().take(limits::PROOFS).map(proof).collect(),
         }
     }
-}
 
-impl v1::ConfirmRequest {
     /// What `manager` says with it.
     pub fn asked_by(self, manager: &str) -> Result<Confirmation, Error> {
         check_count(&"proofs", self.proofs.len(), limits::PROOFS)?;

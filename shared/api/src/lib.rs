@@ -9,10 +9,9 @@ mod refusal;
 mod replies;
 mod requests;
 
-pub use gaps::Confirmation;
-pub use records::{required, time_from, timestamp};
+pub use cadastre_claims::{CONFIRM_WITHIN, Confirmation, Release};
+pub use records::{or_default, required, time_from, timestamp};
 pub use refusal::Refusal;
-pub use requests::{Release, or_default};
 
 /// The generated messages, client and server.
 #[allow(missing_docs, clippy::large_enum_variant)]
@@ -34,9 +33,6 @@ pub const LEASE_ADDRESS: &str = "cadastre.dev/address";
 
 /// The format of ledgers and exports that this release writes, and the newest that it reads.
 pub const FORMAT: u32 = 2;
-
-/// How long a controller may go without confirming its record before it counts as away.
-pub const CONFIRM_WITHIN: std::time::Duration = std::time::Duration::from_secs(3);
 
 /// The manager of what admins reserve and allocate by hand.
 pub const ADMIN_MANAGER: &str = "admin";

@@ -3,15 +3,17 @@
 use std::sync::Arc;
 
 use cadastre_ledger::{
-    Block, Change, Claim, ClaimKey, Cluster, DEFAULT_REUSE_DELAY, Ended, Error, Holding, Origin,
-    Owner, Past, Pool, PoolKey, Range, Record, Time,
+    Block, Change, Claim, ClaimKey, Cluster, DEFAULT_REUSE_DELAY, Ended, Error, Holding, Name,
+    Origin, Owner, Past, Pool, PoolKey, Range, Record, Time,
 };
 use prost_types::Timestamp;
 
-use crate::{
-    or_default,
-    v1::{self, past::What, record::Kind},
-};
+use crate::v1::{self, past::What, record::Kind};
+
+/// A space or purpose, which is `default` when it is left out.
+pub fn or_default(name: String) -> Name {
+    if name.is_empty() { Name::new_static("default") } else { name.into() }
+}
 
 /// A time as the API writes it.
 pub fn timestamp(time: Time) -> Option<Timestamp> {

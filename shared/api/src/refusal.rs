@@ -2,6 +2,7 @@
 
 use std::{collections::HashMap, sync::Arc};
 
+use cadastre_claims::RefusalKind;
 use cadastre_ledger::{Claim, Error, PoolKey};
 use tonic::{Code, Status};
 use tonic_types::{ErrorDetails, StatusExt};
@@ -85,6 +86,18 @@ impl From<Error> for Refusal {
             Error::WrongCluster { .. } => (Reason::WrongCluster, vec![], vec![]),
         };
         Self { reason, message, pools, holders, leader: None }
+    }
+}
+
+impl From<Refusal> for cadastre_claims::Refusal {
+    fn from(Refusal { reason, message, .. }: Refusal) -> Self {
+        use Reason::*;
+        let kind = match reason {
+            PoolExhausted | AddressHeld | AddressReserved | OutsidePools => RefusalKind::NoRoom,
+            CannotGrow => RefusalKind::CannotGrow,
+            _ => RefusalKind::Other,
+        };
+        Self { kind, message }
     }
 }
 

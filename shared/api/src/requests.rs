@@ -1,28 +1,15 @@
 //! The items of writes. These are typed by people, so ambiguous spellings are refused.
 
+use cadastre_claims::Release;
 use cadastre_ledger::{
     Adoption, Allocation, Block, ClaimKey, Error, Family, Name, Pool, PoolKey, Want,
 };
 
 use crate::{
-    records::texts,
+    records::{or_default, texts},
     required,
     v1::{self, want::What},
 };
-
-/// What to free.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Release {
-    /// The claim.
-    pub key: ClaimKey,
-    /// Empty for all of it.
-    pub blocks: Vec<Block>,
-}
-
-/// A space or purpose, which is `default` when it is left out.
-pub fn or_default(name: String) -> Name {
-    if name.is_empty() { Name::new_static("default") } else { name.into() }
-}
 
 fn blocks(texts: &[String]) -> Result<Vec<Block>, Error> {
     texts.iter().map(|text| Ok(text.parse()?)).collect()

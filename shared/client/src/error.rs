@@ -13,7 +13,7 @@ pub enum Error {
     /// The call was sent and no answer came. A write may or may not have happened.
     #[error("the allocator did not answer: {0}")]
     Unanswered(String),
-    /// The [`Registrar`](crate::Registrar) has no session at the moment.
+    /// The [`Session`](crate::Session) is not open at the moment.
     #[error("there is no session with the allocator")]
     NoSession,
     /// The settings, or the allocator's answer, make no sense.

@@ -1,7 +1,7 @@
 //! Clients of the allocator.
 //!
 //! [`Client`] is the whole API in the ledger's types; it finds the leader, reconnects, batches and
-//! pages. [`Registrar`] adds what a controller needs: a session that adopts before it grants.
+//! pages. [`Session`] adds what a controller needs: a session that adopts before it grants.
 #![warn(missing_docs)]
 
 mod admin;
@@ -9,7 +9,8 @@ mod config;
 mod connection;
 mod error;
 mod reads;
-mod registrar;
+mod session;
+mod session_calls;
 mod writes;
 
 pub use admin::Export;
@@ -17,9 +18,18 @@ pub use cadastre_api::{
     Refusal, Release,
     v1::{Filter, Header, Reason, WatchRequest, Writer},
 };
+pub use cadastre_claims::Held;
 pub use config::{Config, DEFAULT_ALLOCATOR, Discover, Replicas, Tls, TlsPem};
 pub use connection::Client;
 pub use error::Error;
 pub use reads::{Answer, ClaimStatus, PoolStatus, WatchEvent};
-pub use registrar::{Cache, Census, Identity, Owners, Registrar, SessionState, Superseded, Use};
-pub use writes::{Held, Results};
+pub use session::{Session, SessionState, Snapshot, Superseded};
+pub use session_calls::{Identity, Owners, SessionCalls};
+pub use writes::Results;
+
+/// The earlier name of [`Session`].
+#[deprecated = "use `Session`"]
+pub type Registrar = Session;
+/// The earlier name of [`Snapshot`].
+#[deprecated = "use `Snapshot`"]
+pub type Census = Snapshot;

@@ -1,21 +1,10 @@
 //! Writes. Each takes any number of items and sends them in batches that the allocator accepts. If
 //! a later batch fails as a whole, the earlier ones stand; every write can be repeated.
 
-use std::sync::Arc;
-
 use cadastre_api::{Refusal, Release, chunks, v1};
 use cadastre_ledger::{Adoption, Allocation, Claim, Pool, PoolKey};
 
-use crate::{Client, Error, Header, Writer, connection::rpc};
-
-/// A claim as a write left it.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Held {
-    /// All that it holds.
-    pub claim: Arc<Claim>,
-    /// Whether it is part of a conflict. A contested grant must not be put to use.
-    pub contested: bool,
-}
+use crate::{Client, Error, Header, Held, Writer, connection::rpc};
 
 /// The answer to a write.
 #[derive(Clone, Debug)]

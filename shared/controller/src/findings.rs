@@ -5,12 +5,13 @@ use std::{
     sync::{Arc, LazyLock},
 };
 
+use cadastre_claims::{Controller, Report};
 use cadastre_runtime::{ScrapeHook, metrics};
 use k8s_openapi::api::core::v1::ObjectReference;
 use parking_lot::Mutex;
 use prometheus::IntGaugeVec;
 
-use crate::{Events, Key, Term};
+use crate::{Context, Events, Finding, Key, Lean, Resource};
 
 static FINDINGS: LazyLock<IntGaugeVec> = LazyLock::new(|| {
     metrics::gauge(
@@ -19,22 +20,6 @@ static FINDINGS: LazyLock<IntGaugeVec> = LazyLock::new(|| {
         &["controller", "reason"],
     )
 });
-
-/// One thing that is wrong with an object.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Finding {
-    /// The Event's reason and the gauge's label, in PascalCase.
-    pub reason: &'static str,
-    /// What is wrong and what to do about it. It should stay the same for as long as the problem does.
-    pub note: String,
-}
-
-impl Finding {
-    /// A finding.
-    pub fn new(reason: &'static str, note: impl Into<String>) -> Self {
-        Self { reason, note: note.into() }
-    }
-}
 
 type Open = HashMap<Key, (ObjectReference, Vec<Finding>)>;
 
@@ -50,11 +35,11 @@ pub struct Findings {
 
 impl Findings {
     /// No findings yet. `reasons` are those that get a gauge; no two `Findings` may share one.
-    pub fn new(term: &Term, reasons: &'static [&'static str]) -> Self {
-        let controller = term.service().name();
+    pub fn new(context: &Context, reasons: &'static [&'static str]) -> Self {
+        let controller = context.service().name();
         let open = Arc::<Mutex<Open>>::default();
         let counted = open.clone();
-        let gauges = term.service().health().before_scrape(move || {
+        let gauges = context.service().health().before_scrape(move || {
             let open = counted.lock();
             for reason in reasons {
                 let objects = open
@@ -63,7 +48,7 @@ impl Findings {
                 FINDINGS.with_label_values(&[controller, reason]).set(objects.count() as i64);
             }
         });
-        Self { controller, reasons, events: term.events().clone(), open, _gauges: gauges }
+        Self { controller, reasons, events: context.events().clone(), open, _gauges: gauges }
     }
 
     /// States all that is wrong with an object now, which may be nothing.
@@ -85,6 +70,15 @@ impl Findings {
         }
         if !findings.is_empty() {
             open.insert(key, (object, findings));
+        }
+    }
+
+    /// Takes in what a turn of the claims engine has found.
+    pub fn report<C: Controller<Owner: Lean>>(&self, owners: &Resource<C::Owner>, turn: Report<C>) {
+        match (turn.owner, turn.findings) {
+            (None, _) => self.clear(&turn.key),
+            (Some(owner), Some(findings)) => self.set(owners.reference(&owner.meta), findings),
+            (Some(_), None) => {}
         }
     }
 

@@ -70,12 +70,22 @@ struct Follower<T, F> {
 }
 
 impl<T: Lean> Resource<T> {
-    /// Keeps `store` current for the rest of the term.
+    /// [`Resource::watch`], which resolves once the store has its first list.
+    pub async fn sync(
+        &self,
+        store: &Store<T>,
+        on_change: impl Fn(Change<T>) + Send + Sync + 'static,
+    ) {
+        self.watch(store, on_change);
+        store.synced().await;
+    }
+
+    /// Keeps `store` current for as long as this replica leads.
     ///
     /// `on_change` is called after the store has changed, one change at a time, and may read any
     /// store. It does not hear of an object whose resourceVersion alone is new.
     pub fn watch(&self, store: &Store<T>, on_change: impl Fn(Change<T>) + Send + Sync + 'static) {
-        let witness = self.term.view().add();
+        let witness = self.context.view().add();
         let recheck = Recheck {
             resource: self.clone(),
             store: store.clone(),
@@ -92,7 +102,7 @@ impl<T: Lean> Resource<T> {
             version: None,
             heard: Instant::now(),
         };
-        self.term.spawn("a watch", follower.run(recheck));
+        self.context.spawn("a watch", follower.run(recheck));
     }
 }
 
@@ -191,7 +201,7 @@ impl<T: Lean, F: Fn(Change<T>)> Follower<T, F> {
 
     /// Watches for [`WATCH_TIME`].
     async fn watch(&mut self, version: &str) -> Result<(), Break> {
-        let Resource { selection, metadata_only, encoding, term, .. } = &self.resource;
+        let Resource { selection, metadata_only, encoding, context, .. } = &self.resource;
         let params = WatchParams {
             label_selector: selection.label_selector.clone(),
             field_selector: selection.field_selector.clone(),
@@ -201,7 +211,7 @@ impl<T: Lean, F: Fn(Change<T>)> Follower<T, F> {
         let watch = if *metadata_only { Request::watch_metadata } else { Request::watch };
         let watch = watch(&self.resource.request(""), &params, version).map_err(ApiError::from)?;
         let asked = Instant::now();
-        let mut events = encoding.events(term.kube(), watch).await?;
+        let mut events = encoding.events(context.kube(), watch).await?;
         self.witness.set_connected(true);
         let overdue = Instant::now() + WATCH_TIME + LATE;
         loop {

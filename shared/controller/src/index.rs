@@ -1,11 +1,12 @@
 //! Finding objects by something other than their name.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap},
+    collections::{BTreeSet, HashMap},
     hash::Hash,
     sync::Arc,
 };
 
+use cadastre_claims::BlockMap;
 use cadastre_ledger::Block;
 use parking_lot::RwLock;
 
@@ -53,7 +54,7 @@ impl<T, V: Eq + Hash> Index<T, V> {
 /// An [`Index`] of the blocks that objects carry, which also finds those that only overlap.
 pub struct BlockIndex<T> {
     blocks_of: fn(&Object<T>) -> Vec<Block>,
-    keys: Arc<RwLock<BTreeMap<Block, Vec<Key>>>>,
+    keys: Arc<RwLock<BlockMap<Key>>>,
 }
 
 impl<T> Clone for BlockIndex<T> {
@@ -72,31 +73,18 @@ impl<T> BlockIndex<T> {
     pub fn update(&self, change: &Change<T>) {
         let mut index = self.keys.write();
         for block in change.old.into_iter().flat_map(self.blocks_of) {
-            let keys = index.entry(block).or_default();
-            keys.retain(|key| key != change.key);
-            if keys.is_empty() {
-                index.remove(&block);
-            }
+            index.remove(block, change.key);
         }
         for block in change.new.into_iter().flat_map(self.blocks_of) {
-            index.entry(block).or_insert_with(|| Vec::with_capacity(1)).push(change.key.clone());
+            index.insert(block, change.key.clone());
         }
     }
 
     /// The objects that carry any address of `blocks`, in order of key.
     pub fn overlapping(&self, blocks: impl IntoIterator<Item = Block>) -> BTreeSet<Key> {
         let index = self.keys.read();
-        let mut found = BTreeSet::new();
-        for block in blocks {
-            let around = (0..block.prefix_len())
-                .filter_map(|len| index.get(&Block::containing(block.first(), len)?));
-            let within = index
-                .range(block..)
-                .take_while(|(other, _)| block.contains(**other))
-                .map(|(_, keys)| keys);
-            found.extend(around.chain(within).flatten().cloned());
-        }
-        found
+        let found = blocks.into_iter().flat_map(|block| index.overlapping(block));
+        found.flat_map(|(_, keys)| keys).cloned().collect()
     }
 }
 

@@ -1,37 +1,49 @@
 //! What every Cadastre controller is built from. `services/node-ipam` is a worked example.
 //!
-//! [`run`] stands for election and calls the controller once for each [`Term`]. All that the
-//! controller starts belongs to that term and ends with it, so no state outlives the Lease.
+//! [`run`] stands for election and calls the controller with a [`Context`] each time it wins. All that
+//! the controller starts belongs to that context and ends with it, so no state outlives the Lease.
 //!
 //! ```text
-//! Resource::watch ─► Store ─► callback ─► Queue ─► reconcile: observe, plan, apply
-//!                             Term::sweep ──┘        ├─► Resource::patch, the ledger
-//!                                                    └─► Findings, Events
+//! Resource::watch ─► Store ─┬─► Driver ─► the claims engine ─► Apply, the ledger
+//!                           └─► callback ─► Queue ─► reconcile: observe, plan, apply
 //! ```
 
+mod allocator;
+mod api_error;
+mod claims;
+mod context;
+mod driver;
 mod encoding;
 mod events;
 mod findings;
 mod flags;
 mod follow;
 mod index;
-mod object;
+mod meters;
+mod process;
 mod queue;
 mod recheck;
 mod resource;
+mod run;
 mod session;
-mod term;
+mod store;
 mod view;
-mod watch;
 
+pub use api_error::ApiError;
+pub use cadastre_claims::{Finding, Key, Lean, Meta, Object};
+pub use claims::{Claims, Notice};
+pub use context::Context;
+pub use driver::{Apply, Driver};
 pub use encoding::FromProtobuf;
 pub use events::Events;
-pub use findings::{Finding, Findings};
+pub use findings::Findings;
 pub use flags::{ControllerFlags, DualStack, Mode};
 pub use index::{BlockIndex, Index};
-pub use object::{Key, Lean, Meta, Object};
 pub use queue::{Next, Queue};
-pub use resource::{ApiError, Resource, WITHDRAWN};
-pub use session::Carried;
-pub use term::{Term, run};
-pub use watch::{Change, Store};
+pub use resource::{Resource, WITHDRAWN};
+pub use run::run;
+pub use store::{Change, Store};
+
+/// The earlier name of [`Context`].
+#[deprecated = "use `Context`"]
+pub type Term = Context;

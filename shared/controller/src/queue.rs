@@ -1,17 +1,13 @@
-//! The work queue.
+//! A work queue whose turns are tasks.
 
 use std::{
-    collections::{BTreeMap, HashMap, HashSet, VecDeque},
-    convert::Infallible,
-    fmt::Display,
-    hash::Hash,
-    panic::AssertUnwindSafe,
-    sync::Arc,
-    time::Duration,
+    collections::HashSet, convert::Infallible, fmt::Display, hash::Hash, panic::AssertUnwindSafe,
+    sync::Arc, time::Duration,
 };
 
-use cadastre_runtime::Backoff;
-use futures::FutureExt;
+use cadastre_claims::WorkQueue;
+use cadastre_runtime::jitter;
+use futures::{FutureExt, future::OptionFuture};
 use parking_lot::Mutex;
 use tokio::{
     sync::{Notify, watch},
@@ -19,12 +15,7 @@ use tokio::{
     time::{Instant, sleep_until},
 };
 
-use self::meters::Meters;
-
-mod meters;
-
-/// A failing key is tried again soon at first, and then at least twice a minute, for ever.
-const RETRY: Backoff = Backoff::new(Duration::from_millis(20), Duration::from_secs(30));
+use crate::meters::{QueueMeters, TurnResult};
 
 /// What a reconcile that did not fail asks for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,24 +33,11 @@ pub enum Next {
 pub struct Queue<K>(Arc<Shared<K>>);
 
 struct Shared<K> {
-    name: &'static str,
-    state: Mutex<State<K>>,
+    keys: Mutex<WorkQueue<K>>,
+    started: Instant,
     wake: Notify,
     first_pass_done: watch::Sender<bool>,
-    meters: Meters,
-}
-
-struct State<K> {
-    /// Keys that are due and not running, oldest first.
-    ready: VecDeque<K>,
-    /// When each key that is due, running or not, became so.
-    due: HashMap<K, Instant>,
-    running: HashSet<K>,
-    backoffs: HashMap<K, Backoff>,
-    /// At most one timer a key. The number tells apart timers for the same instant.
-    timers: BTreeMap<(Instant, u64), K>,
-    timer_of: HashMap<K, (Instant, u64)>,
-    timers_made: u64,
+    meters: QueueMeters,
 }
 
 impl<K> Clone for Queue<K> {
@@ -71,21 +49,12 @@ impl<K> Clone for Queue<K> {
 impl<K: Clone + Eq + Hash + Display + Send + Sync + 'static> Queue<K> {
     /// An empty queue. `name` is the `controller` label of its metrics.
     pub fn new(name: &'static str) -> Self {
-        let state = State {
-            ready: VecDeque::new(),
-            due: HashMap::new(),
-            running: HashSet::new(),
-            backoffs: HashMap::new(),
-            timers: BTreeMap::new(),
-            timer_of: HashMap::new(),
-            timers_made: 0,
-        };
         Self(Arc::new(Shared {
-            name,
-            state: Mutex::new(state),
+            keys: Mutex::default(),
+            started: Instant::now(),
             wake: Notify::new(),
             first_pass_done: watch::Sender::new(false),
-            meters: Meters::new(name),
+            meters: QueueMeters::new(name),
         }))
     }
 
@@ -97,14 +66,14 @@ impl<K: Clone + Eq + Hash + Display + Send + Sync + 'static> Queue<K> {
     /// [`Queue::add`] for each key.
     pub fn add_all(&self, keys: impl IntoIterator<Item = K>) {
         for key in keys {
-            self.0.state.lock().add(key, &self.0.meters);
+            self.0.keys.lock().add(key, self.0.started.elapsed());
         }
         self.0.wake.notify_one();
     }
 
     /// Gives `key` a turn after `delay`, unless it has one sooner.
     pub fn add_after(&self, key: K, delay: Duration) {
-        self.0.state.lock().set_timer(key, delay);
+        self.0.keys.lock().add_at(key, self.0.started.elapsed() + delay);
         self.0.wake.notify_one();
     }
 
@@ -121,117 +90,50 @@ impl<K: Clone + Eq + Hash + Display + Send + Sync + 'static> Queue<K> {
     where
         F: Future<Output = anyhow::Result<Next>> + Send + 'static,
     {
-        let Shared { state, meters, wake, first_pass_done, .. } = &*self.0;
+        let Shared { keys, started, meters, wake, first_pass_done } = &*self.0;
         let _running = meters.running(concurrency);
-        let mut first_pass: HashSet<K> = state.lock().due.keys().cloned().collect();
+        let mut first_pass: HashSet<K> = keys.lock().due().cloned().collect();
         let mut turns = JoinSet::new();
         loop {
             if first_pass.is_empty() {
                 first_pass_done.send_if_modified(|done| !std::mem::replace(done, true));
             }
-            let next_timer = state.lock().fire_timers(meters);
-            while turns.len() < concurrency {
-                let Some(key) = state.lock().start_next(meters) else { break };
+            let start = || keys.lock().start(started.elapsed(), concurrency);
+            while let Some((key, waited)) = start() {
                 let turn = AssertUnwindSafe(reconcile(key.clone())).catch_unwind();
-                turns.spawn(async move { (key, Instant::now(), turn.await.ok()) });
+                turns.spawn(async move { (key, waited, Instant::now(), turn.await.ok()) });
             }
-            meters.active.set(turns.len() as i64);
+            meters.follow(&mut keys.lock());
+            let timer = keys.lock().next_timer().map(|at| sleep_until(*started + at));
             tokio::select! {
-                Some(Ok((key, started, outcome))) = turns.join_next() => {
+                Some(Ok((key, waited, began, outcome))) = turns.join_next() => {
                     first_pass.remove(&key);
-                    self.finish(key, started, outcome);
+                    meters.record(self.finish(key, outcome), waited, began.elapsed());
                 }
                 () = wake.notified() => {}
-                () = sleep_until(next_timer.unwrap_or_else(Instant::now)), if next_timer.is_some() => {}
+                Some(()) = OptionFuture::from(timer) => {}
             }
         }
     }
 
     /// `outcome` is `None` after a panic.
-    fn finish(&self, key: K, started: Instant, outcome: Option<anyhow::Result<Next>>) {
-        let Shared { name, state, meters, .. } = &*self.0;
-        let outcome = outcome.unwrap_or_else(|| {
-            meters.panics.inc();
-            Err(anyhow::anyhow!("it panicked"))
-        });
-        meters.record(&outcome, started.elapsed());
-        let next = outcome.unwrap_or_else(|error| {
-            tracing::warn!(queue = name, %key, error = format!("{error:#}"), "reconcile failed; will try again");
-            Next::Retry
-        });
-        state.lock().finish(key, next, meters);
-    }
-}
-
-impl<K: Clone + Eq + Hash> State<K> {
-    fn add(&mut self, key: K, meters: &Meters) {
-        if self.due.contains_key(&key) {
-            return;
+    fn finish(&self, key: K, outcome: Option<anyhow::Result<Next>>) -> TurnResult {
+        let failed = |result, error: String| {
+            tracing::warn!(queue = self.0.meters.name, %key, error, "reconcile failed; will try again");
+            (result, Next::Retry)
+        };
+        let (result, next) = match outcome {
+            Some(Ok(Next::Done)) => (TurnResult::Success, Next::Done),
+            Some(Ok(Next::Retry)) => (TurnResult::Requeue, Next::Retry),
+            Some(Ok(after)) => (TurnResult::RequeueAfter, after),
+            Some(Err(error)) => failed(TurnResult::Error, format!("{error:#}")),
+            None => failed(TurnResult::Panic, "it panicked".into()),
+        };
+        let backoff = self.0.keys.lock().finish(&key, next == Next::Retry).map(jitter);
+        if let Some(delay) = if let Next::After(delay) = next { Some(delay) } else { backoff } {
+            self.add_after(key, delay);
         }
-        if !self.running.contains(&key) {
-            self.ready.push_back(key.clone());
-        }
-        self.due.insert(key, Instant::now());
-        meters.adds.inc();
-        meters.depth.set(self.due.len() as i64);
-    }
-
-    fn set_timer(&mut self, key: K, delay: Duration) {
-        self.timers_made += 1;
-        let timer = (Instant::now() + delay, self.timers_made);
-        if self.timer_of.get(&key).is_none_or(|set| timer < *set) {
-            self.clear_timer(&key);
-            self.timer_of.insert(key.clone(), timer);
-            self.timers.insert(timer, key);
-        }
-    }
-
-    fn clear_timer(&mut self, key: &K) {
-        if let Some(timer) = self.timer_of.remove(key) {
-            self.timers.remove(&timer);
-        }
-    }
-
-    /// Adds the keys whose time has come, and says when the next one's will.
-    fn fire_timers(&mut self, meters: &Meters) -> Option<Instant> {
-        loop {
-            let (&(at, _), key) = self.timers.first_key_value()?;
-            if at > Instant::now() {
-                return Some(at);
-            }
-            let key = key.clone();
-            self.clear_timer(&key);
-            self.add(key, meters);
-        }
-    }
-
-    fn start_next(&mut self, meters: &Meters) -> Option<K> {
-        let key = self.ready.pop_front()?;
-        if let Some(since) = self.due.remove(&key) {
-            meters.waited.observe(since.elapsed().as_secs_f64());
-        }
-        meters.depth.set(self.due.len() as i64);
-        self.running.insert(key.clone());
-        Some(key)
-    }
-
-    fn finish(&mut self, key: K, next: Next, meters: &Meters) {
-        self.running.remove(&key);
-        if self.due.contains_key(&key) {
-            self.ready.push_back(key.clone());
-        }
-        if next != Next::Retry {
-            self.backoffs.remove(&key);
-        }
-        match next {
-            Next::Done => {}
-            Next::After(delay) => self.set_timer(key, delay),
-            Next::Retry => {
-                meters.retries.inc();
-                let delay = self.backoffs.entry(key.clone()).or_insert(RETRY).next_delay();
-                self.set_timer(key, delay);
-            }
-        }
+        result
     }
 }
 
@@ -290,6 +192,5 @@ mod tests {
         });
         tokio::select! { never = run => match never {}, () = done.notified() => {} }
         assert_eq!((queue.0.meters.panics.get(), queue.0.meters.retries.get()), (1, 2));
-        assert!(queue.0.state.lock().backoffs.is_empty());
     }
 }

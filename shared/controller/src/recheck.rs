@@ -42,7 +42,7 @@ impl<T: Lean> Recheck<T> {
     pub async fn until_missed(&mut self) -> Instant {
         loop {
             *self.touched.0.lock() = None;
-            // The sender lives as long as the term.
+            // The sender lives as long as the context.
             self.sweeps.changed().await.ok();
             if !self.has_turn() {
                 continue;
@@ -70,7 +70,7 @@ impl<T: Lean> Recheck<T> {
 
     fn has_turn(&self) -> bool {
         let copies = if self.resource.on_every_node { self.store.keys().len() } else { 1 };
-        let period = self.resource.term.flags().sweep_period;
+        let period = self.resource.context.flags().sweep_period;
         copies <= 1 || FLEET_PACE.mul_f64(copies as f64 * rand::random::<f64>()) < period
     }
 

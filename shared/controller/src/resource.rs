@@ -1,20 +1,19 @@
 //! Live reads and conditional writes of one kind of object.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
-use cadastre_runtime::kubernetes::describe;
 use k8s_openapi::api::core::v1::ObjectReference;
 use kube::{
     api::{
         ApiResource, DeleteParams, DynamicObject, GetParams, ListParams, Patch, PatchParams,
         PostParams, Preconditions,
     },
-    core::{Request, Resource as _, Status},
+    core::{Request, Resource as _},
 };
 use serde::{Serialize, de::IgnoredAny};
 use serde_json::{Value, json};
 
-use crate::{FromProtobuf, Key, Lean, Meta, Mode, Object, Term, encoding::Encoding};
+use crate::{ApiError, Context, FromProtobuf, Key, Lean, Meta, Mode, Object, encoding::Encoding};
 
 /// The annotation that [`Resource::fence`] sets. The next grant should remove it.
 pub const WITHDRAWN: &str = "cadastre.dev/withdrawn-at-version";
@@ -22,82 +21,12 @@ pub const WITHDRAWN: &str = "cadastre.dev/withdrawn-at-version";
 const PAGE: u32 = 500;
 const METADATA_ONLY: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1";
 
-/// Why a call to Kubernetes failed.
-#[derive(Debug, thiserror::Error)]
-pub enum ApiError {
-    /// The API server answered with an error.
-    #[error("{} (HTTP {})", .0.message, .0.code)]
-    Status(Box<Status>),
-    /// There was no answer, or none that could be read.
-    #[error("{0}")]
-    NoAnswer(String),
-    /// The request was never sent.
-    #[error("not sent: {0}")]
-    NotSent(String),
-}
-
-impl ApiError {
-    /// The HTTP status, if the API server answered.
-    pub fn code(&self) -> Option<u16> {
-        match self {
-            Self::Status(status) => Some(status.code),
-            _ => None,
-        }
-    }
-
-    /// A precondition failed, or the name to be created is taken.
-    pub fn is_conflict(&self) -> bool {
-        self.code() == Some(409)
-    }
-
-    /// The API server itself says that the named object does not exist. A 404 from a proxy, or for a
-    /// kind that is not served, is not that.
-    pub fn is_not_found(&self) -> bool {
-        matches!(self, Self::Status(status)
-            if status.reason == "NotFound" && status.details.as_ref().is_some_and(|details| !details.name.is_empty()))
-    }
-
-    /// How long the API server has asked to be left alone. The client obeys that by itself when it
-    /// comes as a header, which it cannot in the middle of a watch.
-    pub(crate) fn retry_after(&self) -> Duration {
-        let Self::Status(status) = self else { return Duration::ZERO };
-        let seconds = status.details.as_ref().map_or(0, |details| details.retry_after_seconds);
-        Duration::from_secs(seconds.into()).min(Duration::from_secs(600))
-    }
-
-    /// Whether a write that failed so may have landed, or may land yet.
-    pub fn is_outcome_unknown(&self) -> bool {
-        matches!(self, Self::NoAnswer(_)) || self.code().is_some_and(|code| code >= 500)
-    }
-}
-
-impl From<kube::Error> for ApiError {
-    fn from(error: kube::Error) -> Self {
-        match error {
-            kube::Error::Api(status) => Self::Status(status),
-            error => Self::NoAnswer(describe(&error)),
-        }
-    }
-}
-
-impl From<kube::core::request::Error> for ApiError {
-    fn from(error: kube::core::request::Error) -> Self {
-        Self::NotSent(error.to_string())
-    }
-}
-
-impl From<serde_json::Error> for ApiError {
-    fn from(error: serde_json::Error) -> Self {
-        Self::NoAnswer(format!("cannot read the API server's answer: {error}"))
-    }
-}
-
 /// One kind of object, in all namespaces, read as the [`Lean`] type `T`.
 ///
-/// Its writes are refused in observe mode, on a stale view and once the term is over, and are answered with metadata
+/// Its writes are refused in observe mode, on a stale view and once this replica stops leading, and are answered with metadata
 /// alone, which spares the API server encoding the object.
 pub struct Resource<T> {
-    pub(crate) term: Term,
+    pub(crate) context: Context,
     pub(crate) api: Arc<ApiResource>,
     pub(crate) selection: ListParams,
     pub(crate) optional: bool,
@@ -109,7 +38,7 @@ pub struct Resource<T> {
 impl<T> Clone for Resource<T> {
     fn clone(&self) -> Self {
         Self {
-            term: self.term.clone(),
+            context: self.context.clone(),
             api: self.api.clone(),
             selection: self.selection.clone(),
             ..*self
@@ -119,14 +48,14 @@ impl<T> Clone for Resource<T> {
 
 impl<T: Lean> Resource<T> {
     /// The kind that the type `K` stands for, such as k8s-openapi's `Node`. No `K` is ever built.
-    pub fn of<K: kube::Resource<DynamicType = ()>>(term: &Term) -> Self {
-        Self::new(term, ApiResource::erase::<K>(&()))
+    pub fn of<K: kube::Resource<DynamicType = ()>>(context: &Context) -> Self {
+        Self::new(context, ApiResource::erase::<K>(&()))
     }
 
     /// A kind that has no Rust type.
-    pub fn new(term: &Term, api: ApiResource) -> Self {
+    pub fn new(context: &Context, api: ApiResource) -> Self {
         Self {
-            term: term.clone(),
+            context: context.clone(),
             api: Arc::new(api),
             selection: ListParams::default(),
             optional: false,
@@ -200,12 +129,14 @@ impl<T: Lean> Resource<T> {
         let mut objects = Vec::new();
         loop {
             let list = if self.metadata_only { Request::list_metadata } else { Request::list };
-            let page =
-                match self.encoding.page(self.term.kube(), list(&self.request(""), &params)?).await
-                {
-                    Err(error) if self.optional && error.code() == Some(404) => return Ok(None),
-                    answer => answer?,
-                };
+            let page = match self
+                .encoding
+                .page(self.context.kube(), list(&self.request(""), &params)?)
+                .await
+            {
+                Err(error) if self.optional && error.code() == Some(404) => return Ok(None),
+                answer => answer?,
+            };
             objects.extend(page.objects);
             if page.continue_token.is_empty() {
                 return Ok(Some((objects, page.version)));
@@ -217,7 +148,7 @@ impl<T: Lean> Resource<T> {
     /// The resourceVersion that a list has now, from as small a list as can be had.
     pub(crate) async fn version(&self) -> Result<String, ApiError> {
         let list = self.request("").list_metadata(&ListParams::default().limit(1))?;
-        Ok(Encoding::<IgnoredAny>::Json.page(self.term.kube(), list).await?.version)
+        Ok(Encoding::<IgnoredAny>::Json.page(self.context.kube(), list).await?.version)
     }
 
     /// Applies a JSON merge patch to exactly the version that was read; to any other it is a conflict.
@@ -250,7 +181,7 @@ impl<T: Lean> Resource<T> {
         let mut params = PatchParams::default();
         if matches!(patch, Patch::Apply(_)) {
             params =
-                PatchParams::apply(&format!("cadastre-{}", self.term.service().name())).force();
+                PatchParams::apply(&format!("cadastre-{}", self.context.service().name())).force();
         }
         let request = self.request(&key.namespace);
         self.write(match subresource {
@@ -296,7 +227,7 @@ impl<T: Lean> Resource<T> {
     }
 
     async fn send(&self, request: http::Request<Vec<u8>>) -> Result<String, ApiError> {
-        Ok(self.term.kube().request_text(request).await?)
+        Ok(self.context.kube().request_text(request).await?)
     }
 
     async fn write(&self, mut request: http::Request<Vec<u8>>) -> Result<Meta, ApiError> {
@@ -308,10 +239,10 @@ impl<T: Lean> Resource<T> {
     }
 
     fn check_may_write(&self) -> Result<(), ApiError> {
-        match (self.term.mode(), self.term.is_current()) {
+        match (self.context.mode(), self.context.is_current()) {
             (Mode::Observe, _) => Err(ApiError::NotSent("--mode is observe".into())),
             (_, false) => Err(ApiError::NotSent("this replica no longer leads".into())),
-            _ if !self.term.is_fresh() => {
+            _ if !self.context.is_fresh() => {
                 Err(ApiError::NotSent("this replica's view is stale".into()))
             }
             (Mode::Enforce, true) => Ok(()),

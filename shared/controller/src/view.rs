@@ -1,4 +1,4 @@
-//! How far a term's watches can be trusted.
+//! How far a leader's watches can be trusted.
 
 use std::{
     sync::Arc,
@@ -11,7 +11,7 @@ use tokio::sync::watch;
 /// A view that has not been checked against the API server for this long is stale.
 const STALE_AFTER: Duration = Duration::from_secs(45);
 
-/// The state of all of a term's watches.
+/// The state of all of a leader's watches.
 pub(crate) struct View {
     watches: Mutex<Vec<Arc<Mutex<State>>>>,
     /// Whether every watch has listed, and has missed nothing since.

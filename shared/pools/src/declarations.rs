@@ -1,9 +1,10 @@
-//! Keeping the ledger's pools equal to a controller's, at no cost while neither changes.
+//! The pools of a controller that does not use the claims engine.
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use cadastre_client::{Error, Refusal, Registrar};
-use cadastre_ledger::{Pool, PoolKey};
+use cadastre_client::{Error, Filter, Refusal, Session};
+use cadastre_controller::Context;
+use cadastre_ledger::{Pool, PoolKey, Usage};
 use parking_lot::Mutex;
 
 /// What a controller last declared, and what the allocator refused of it.
@@ -26,7 +27,7 @@ impl Declarations {
     /// whether the pools or the refusals changed, in which case there may be new room.
     pub async fn sync(
         &self,
-        ledger: &Registrar,
+        ledger: &Session,
         wanted: impl Fn() -> Arc<[Pool]>,
     ) -> Result<bool, Error> {
         let _turn = self.turn.lock().await;
@@ -55,4 +56,15 @@ impl Declarations {
             sent.session = 0;
         }
     }
+}
+
+/// The usage of this controller's pools in the ledger, or `None` while it has no session.
+pub async fn usage(context: &Context) -> anyhow::Result<Option<BTreeMap<PoolKey, Vec<Usage>>>> {
+    let ledger = context.ledger();
+    if !ledger.state().borrow().open {
+        return Ok(None);
+    }
+    let own = Filter { manager: ledger.manager().to_string(), ..Filter::default() };
+    let pools = ledger.client().pools(&own, true).await?;
+    Ok(Some(pools.into_iter().map(|status| (status.pool.key, status.usage)).collect()))
 }

@@ -1,5 +1,6 @@
 //! Sessions, pins, and the registrar that controllers hold them with.
 
+#![expect(deprecated, reason = "it also shows that the released names still work")]
 use cadastre_api::v1;
 use cadastre_client::{Census, Identity, Registrar, Superseded};
 use cadastre_ledger::{Adoption, Cluster};

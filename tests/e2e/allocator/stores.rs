@@ -16,7 +16,7 @@ use serde_json::json;
 use super::*;
 
 /// A writer: a store, and the ledger that it has been told of.
-struct Books<S> {
+struct Loaded<S> {
     store: S,
     ledger: Ledger,
     revision: u64,
@@ -27,7 +27,7 @@ fn random_uid() -> String {
     format!("{:032x}{:032x}", rand::random::<u128>(), rand::random::<u128>())
 }
 
-impl<S: Store> Books<S> {
+impl<S: Store> Loaded<S> {
     async fn load(mut store: S, role: Role) -> Result<Self, StoreError> {
         let mut ledger = Ledger::new(Retention { entries: 50, ..Retention::default() }, Time(0));
         let revision = store.load(role, &mut ledger).await?;
@@ -69,43 +69,43 @@ impl<S: Store> Books<S> {
 
 /// `wipe` removes the store behind its writer's back.
 async fn conform<S: Store>(store: impl Fn() -> S, wipe: impl AsyncFn()) {
-    let mut books = Books::load(store(), Role::Writer).await.unwrap();
-    assert_eq!((books.revision, books.ledger.claim_count()), (0, 0));
+    let mut loaded = Loaded::load(store(), Role::Writer).await.unwrap();
+    assert_eq!((loaded.revision, loaded.ledger.claim_count()), (0, 0));
     for (commits, grants, releases) in
         [(1, 1, 0), (40, 2, 1), (3, 1500, 0), (30, 20, 5), (2, 0, 2000)]
     {
         for _ in 0..commits {
-            books.churn(grants, releases).await.unwrap();
+            loaded.churn(grants, releases).await.unwrap();
         }
-        books.store.verify().await.unwrap();
-        books = books.reopen(store()).await;
+        loaded.store.verify().await.unwrap();
+        loaded = loaded.reopen(store()).await;
     }
     for _ in 0..40 {
-        books.churn(1, 0).await.unwrap();
-        books.store.make_room(&books.ledger).await.unwrap();
+        loaded.churn(1, 0).await.unwrap();
+        loaded.store.make_room(&loaded.ledger).await.unwrap();
     }
-    books = books.reopen(store()).await;
+    loaded = loaded.reopen(store()).await;
 
-    (books.ledger, books.revision) = (Ledger::default(), 7);
-    books.ledger.found("imported");
-    books.store.replace(books.revision, &books.ledger).await.unwrap();
-    books = books.reopen(store()).await;
-    books.churn(3, 0).await.unwrap();
-    books = books.reopen(store()).await;
+    (loaded.ledger, loaded.revision) = (Ledger::default(), 7);
+    loaded.ledger.found("imported");
+    loaded.store.replace(loaded.revision, &loaded.ledger).await.unwrap();
+    loaded = loaded.reopen(store()).await;
+    loaded.churn(3, 0).await.unwrap();
+    loaded = loaded.reopen(store()).await;
 
     // There is never a second writer: either it is kept out, or the first is.
-    match Books::load(store(), Role::Writer).await {
+    match Loaded::load(store(), Role::Writer).await {
         Ok(second) => {
-            assert!(matches!(books.churn(1, 0).await, Err(StoreError::Moved)));
-            books = second;
+            assert!(matches!(loaded.churn(1, 0).await, Err(StoreError::Moved)));
+            loaded = second;
         }
         Err(error) => assert!(error.to_string().contains("locked"), "{error}"),
     }
 
     wipe().await;
-    assert!(matches!(books.store.verify().await, Err(StoreError::Moved)));
-    assert!(matches!(books.churn(1, 0).await, Err(StoreError::Moved)));
-    assert_eq!(Books::load(books.store, Role::Writer).await.unwrap().revision, 0);
+    assert!(matches!(loaded.store.verify().await, Err(StoreError::Moved)));
+    assert!(matches!(loaded.churn(1, 0).await, Err(StoreError::Moved)));
+    assert_eq!(Loaded::load(loaded.store, Role::Writer).await.unwrap().revision, 0);
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -118,14 +118,14 @@ async fn the_embedded_store_conforms() {
 #[tokio::test(flavor = "multi_thread")]
 async fn the_embedded_store_stays_small_under_churn() {
     let dir = scratch_dir();
-    let mut books = Books::load(Embedded::new(dir.path()), Role::Writer).await.unwrap();
+    let mut loaded = Loaded::load(Embedded::new(dir.path()), Role::Writer).await.unwrap();
     for _ in 0..150 {
-        books.churn(200, 200).await.unwrap();
+        loaded.churn(200, 200).await.unwrap();
     }
     // All that was written comes to some 20 MB.
     let bytes = std::fs::metadata(dir.path().join("ledger.redb")).unwrap().len();
     assert!(bytes < 6 << 20, "{bytes}");
-    books.reopen(Embedded::new(dir.path())).await;
+    loaded.reopen(Embedded::new(dir.path())).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -141,54 +141,54 @@ async fn the_kubernetes_store_conforms_stays_small_and_is_loud_about_damage() {
         let size = |map: ConfigMap| (map.name_any(), map.binary_data.unwrap()["content"].0.len());
         maps.list(&ours).await.unwrap().into_iter().map(size).collect()
     };
-    let mut paused = Books::load(store(), Role::Writer).await.unwrap();
+    let mut paused = Loaded::load(store(), Role::Writer).await.unwrap();
     paused.churn(25_000, 0).await.unwrap();
     assert!(sizes().await.len() > 2 && sizes().await.iter().all(|(_, size)| *size <= 512 << 10));
 
     // A follower keeps up through segments and their merges, and a small commit stays small.
-    let mut books = Books::load(store(), Role::Writer).await.unwrap();
-    let mut follower = Books::load(store(), Role::Follower).await.unwrap();
+    let mut loaded = Loaded::load(store(), Role::Writer).await.unwrap();
+    let mut follower = Loaded::load(store(), Role::Follower).await.unwrap();
     for _ in 0..250 {
-        books.churn(2, 0).await.unwrap();
+        loaded.churn(2, 0).await.unwrap();
     }
     // Where there is time to make room between lone commits, each is one write.
     let parts = async || {
         let names = sizes().await.into_iter().map(|(name, _)| name);
         names.collect::<BTreeSet<_>>()
     };
-    books.churn(1, 0).await.unwrap();
+    loaded.churn(1, 0).await.unwrap();
     for _ in 0..40 {
-        books.store.make_room(&books.ledger).await.unwrap();
+        loaded.store.make_room(&loaded.ledger).await.unwrap();
         let before = parts().await;
-        books.churn(1, 0).await.unwrap();
+        loaded.churn(1, 0).await.unwrap();
         assert!(parts().await.is_subset(&before));
     }
     assert!(
         maps.get("cadastre-ledger").await.unwrap().binary_data.unwrap()["content"].0.len() < 5000
     );
-    while follower.revision < books.revision {
+    while follower.revision < loaded.revision {
         match follower.store.follow().await {
             Ok(commits) => commits.into_iter().for_each(|commit| {
                 commit.changes.iter().for_each(|change| follower.ledger.apply(change));
                 follower.revision = commit.revision;
             }),
             Err(StoreError::Moved) => {
-                follower = Books::load(store(), Role::Follower).await.unwrap()
+                follower = Loaded::load(store(), Role::Follower).await.unwrap()
             }
             Err(error) => panic!("{error}"),
         }
     }
-    assert!(follower.ledger.records().eq(books.ledger.records()));
+    assert!(follower.ledger.records().eq(loaded.ledger.records()));
 
     // After compaction the paused leader is still fenced, and the parts that it left are swept.
     for _ in 0..24 {
-        books.churn(0, 1000).await.unwrap();
+        loaded.churn(0, 1000).await.unwrap();
     }
     assert!(matches!(paused.churn(3000, 0).await, Err(StoreError::Moved)));
     assert!(matches!(paused.store.maintain(&paused.ledger).await, Err(StoreError::Moved)));
-    books.store.maintain(&books.ledger).await.unwrap();
+    loaded.store.maintain(&loaded.ledger).await.unwrap();
     let live: usize =
-        books.ledger.records().map(|it| cadastre_api::v1::Record::from(&it).encoded_len()).sum();
+        loaded.ledger.records().map(|it| cadastre_api::v1::Record::from(&it).encoded_len()).sum();
     let small = async || sizes().await.iter().map(|(_, size)| size).sum::<usize>() <= 3 * live;
     eventually_eq("the store to shrink to three times its live data", true, small).await;
 
@@ -197,14 +197,14 @@ async fn the_kubernetes_store_conforms_stays_small_and_is_loud_about_damage() {
         let parts = ListParams::default().labels("cadastre.dev/ledger=part");
         maps.delete_collection(&Default::default(), &parts).await.unwrap();
     };
-    books = books.reopen(store()).await;
+    loaded = loaded.reopen(store()).await;
     lose_parts().await;
-    let refusal = async || Books::load(store(), Role::Writer).await.err().unwrap().to_string();
+    let refusal = async || Loaded::load(store(), Role::Writer).await.err().unwrap().to_string();
     assert!(
         refusal().await.contains("is missing. It has been left as it is; see \"A damaged store\"")
     );
-    books.store.maintain(&books.ledger).await.unwrap();
-    books.reopen(store()).await;
+    loaded.store.maintain(&loaded.ledger).await.unwrap();
+    loaded.reopen(store()).await;
 
     for (patch, cause) in [
         (json!({"data": {"crc32": "0"}}), "fails its checksum"),

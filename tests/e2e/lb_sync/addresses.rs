@@ -6,7 +6,8 @@ use anyhow::ensure;
 use cadastre_client::{Filter, Writer};
 use cadastre_crds::LoadBalancerPool;
 use cadastre_ledger::{Adoption, Block, ClaimKey, Owner, Pool, PoolKey};
-use cadastre_tests::{Ovn, Service, eventually, eventually_eq, ovn, stays, workspace};
+use cadastre_tests::{Ovn, Service, eventually, eventually_eq, node, ovn, stays, workspace};
+use k8s_openapi::api::core::v1::Node;
 use kube::api::Patch;
 use serde_json::{Value, json};
 
@@ -139,6 +140,90 @@ async fn a_deleted_service_goes_though_its_namesakes_claim_is_released_first() {
     eventually_eq("the Service to go", false, exists).await;
     lab.allocator.ready().await;
     lab.wait_for_claim("twice", &[]).await;
+}
+
+#[tokio::test]
+async fn a_pool_hands_out_neither_a_nodes_address_nor_a_subnet() {
+    let lab = Lab::start(Ovn::start_northbound(&[])).await;
+    lab.cluster.install_crds().await;
+    for crd in super::vpcs::crds() {
+        lab.cluster.apply(&crd).await;
+    }
+    let spec = json!({"cidrBlock": "192.0.2.0/29", "gateway": "192.0.2.1"});
+    let subnet = json!({"apiVersion": "kubeovn.io/v1", "kind": "Subnet", "metadata": {"name": "pods"}, "spec": spec});
+    lab.cluster.apply_json(subnet).await;
+    let status = json!({"addresses": [{"type": "InternalIP", "address": "192.0.2.8"}]});
+    lab.cluster
+        .create(&Node { status: serde_json::from_value(status).unwrap(), ..node("a") })
+        .await;
+    lab.pool("public", json!({"addresses": ["192.0.2.1-192.0.2.9"]})).await;
+    let _sync = lab.lb_sync(&[]).await;
+    lab.balancer("first", "", json!({})).await;
+    lab.wait_for_ingress("first", &["192.0.2.9"]).await;
+    lab.wait_for_pool("public", "AddressesInUse", Some("PassedOver")).await;
+    lab.balancer("picky", "", json!({"loadBalancerIP": "192.0.2.8"})).await;
+    assert!(lab.cluster.wait_for_event("picky", "AddressNotAvailable").await.contains("in use"));
+    lab.cluster.delete_node("a").await;
+    lab.wait_for_ingress("picky", &["192.0.2.8"]).await;
+}
+
+/// Those that would take any come first by name, and so in every list.
+#[tokio::test]
+async fn a_named_address_goes_to_the_service_that_names_it() {
+    let lab = Lab::start(Ovn::start_northbound(&[])).await;
+    lab.cluster.install_crds().await;
+    let _sync = lab.lb_sync(&[]).await;
+    lab.balancer("picky", "", json!({"loadBalancerIP": "192.0.2.1"})).await;
+    lab.balancer(
+        "shared",
+        "",
+        json!({"loadBalancerIP": "192.0.2.2", "externalIPs": ["192.0.2.2"]}),
+    )
+    .await;
+    for name in ["any-1", "any-2"] {
+        lab.balancer(name, "", json!({})).await;
+        lab.wait_for_condition(name, "NoMatchingPool").await;
+    }
+    lab.pool("public", json!({"addresses": ["192.0.2.1-192.0.2.2"]})).await;
+    lab.wait_for_ingress("picky", &["192.0.2.1"]).await;
+    lab.wait_for_ingress("shared", &["192.0.2.2"]).await;
+
+    lab.balancer("successor", "", json!({"loadBalancerIP": "192.0.2.1"})).await;
+    lab.wait_for_condition("successor", "AddressNotAvailable").await;
+    lab.delete("picky").await;
+    lab.wait_for_ingress("successor", &["192.0.2.1"]).await;
+    for name in ["any-1", "any-2"] {
+        lab.wait_for_condition(name, "AddressNotAvailable").await;
+    }
+}
+
+#[tokio::test]
+async fn a_pool_goes_only_when_the_ledger_confirms_that_it_is_empty() {
+    let lab = Lab::start(Ovn::start_northbound(&[])).await;
+    lab.cluster.install_crds().await;
+    let sync = lab.lb_sync(&[]).await;
+    lab.balancer("held", "", json!({})).await;
+    lab.wait_for_condition("held", "NoMatchingPool").await;
+    lab.hold("held", "services/status").await;
+    lab.pool("public", json!({"addresses": ["192.0.2.1-192.0.2.9"]})).await;
+    lab.wait_for_claim("held", &["192.0.2.1"]).await;
+
+    // A new process knows of that claim only from the ledger.
+    lab.allocator.kill();
+    sync.restart();
+    let pools = lab.cluster.api::<LoadBalancerPool>();
+    pools.delete("public", &Default::default()).await.unwrap();
+    lab.wait_for_pool("public", "Ready", Some("Deleting")).await;
+    stays(A_WHILE, "the pool to stay", async || Ok(pools.get("public").await.map(drop)?)).await;
+    lab.allocator.restart();
+    sync.wait_for_metric("cadastre_session_open", &[], 1.0).await;
+    stays(A_WHILE, "the pool to stay", async || Ok(pools.get("public").await.map(drop)?)).await;
+
+    lab.unhold("held").await;
+    eventually("the pool to go", async || Ok(ensure!(pools.get_opt("public").await?.is_none())))
+        .await;
+    lab.wait_for_claim("held", &[]).await;
+    lab.wait_for_ingress("held", &[]).await;
 }
 
 async fn what_is_in_use_is_not_handed_out(lab: &Lab) -> Service {

@@ -8,9 +8,9 @@ use super::Lab;
 
 const VPC: &str = "ovn.kubernetes.io/vpc";
 
-#[tokio::test]
-async fn vips_are_in_their_pods_vpc_in_either_layout() {
-    let crds = ["Vpc", "Subnet"].map(|kind| {
+/// kube-ovn's kinds, with no schema.
+pub fn crds() -> [String; 2] {
+    ["Vpc", "Subnet"].map(|kind| {
         let plural = format!("{}s", kind.to_lowercase());
         let schema = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
         json!({
@@ -25,8 +25,12 @@ async fn vips_are_in_their_pods_vpc_in_either_layout() {
             },
         })
         .to_string()
-    });
-    story(crds).await;
+    })
+}
+
+#[tokio::test]
+async fn vips_are_in_their_pods_vpc_in_either_layout() {
+    story(crds()).await;
 }
 
 #[tokio::test]

@@ -1,6 +1,5 @@
 //! What one address needs, as a pure function of what was observed.
 
-pub mod claims;
 pub mod findings;
 #[cfg(test)]
 mod tests;

@@ -1,12 +1,7 @@
-use cadastre_ledger::{Block, Claim, ClaimKey, Holding, Owner, Time};
 use jiff::Timestamp;
 use rand::{RngExt, SeedableRng, rngs::StdRng, seq::IndexedRandom};
 
-use super::{
-    claims::{Entries, entries},
-    findings::findings,
-    *,
-};
+use super::{findings::findings, *};
 use crate::objects::ClusterIp;
 
 const IP: &str = "10.96.0.9";
@@ -182,35 +177,5 @@ fn a_service_is_told_what_only_its_owner_can_fix() {
     ] {
         let found = findings(&service, |_| Situation { in_range, ..situation(None, &[&service]) });
         assert_eq!(Vec::from_iter(found.iter().map(|finding| finding.reason)), expected);
-    }
-}
-
-#[test]
-fn claims_follow_a_service_through_changes_of_type_and_of_uid() {
-    let blocks = |ips: &[&str]| Vec::from_iter(ips.iter().map(|ip| ip.parse::<Block>().unwrap()));
-    let key = ClaimKey::new("ip-repair", "web", "cluster-ip");
-    let holdings =
-        blocks(&[IP, "fd00::9"]).into_iter().map(|block| Holding { block, since: Time(0) });
-    let (space, owner) = ("default".into(), Owner::default());
-    let claims = [Arc::new(Claim { key: key.clone(), space, owner, holdings: holdings.collect() })];
-    for (now, released, adopted) in [
-        (Some(service("web", 0, &["FD00::9", IP])), &[][..], &[][..]),
-        (Some(unreadable("web")), &[], &[]),
-        (Some(service("web", 0, &[IP])), &["fd00::9"], &[]),
-        (Some(service("web", 0, &[IP, "fd00::a"])), &["fd00::9"], &["fd00::a"]),
-        (Some(service("web", 0, &[])), &[IP, "fd00::9"], &[]),
-        (Some(service("reborn", 0, &[IP])), &[IP, "fd00::9"], &[IP]),
-        (None, &[IP, "fd00::9"], &[]),
-    ] {
-        let expected = Entries {
-            releases: Vec::from_iter(
-                (!released.is_empty()).then(|| (key.clone(), blocks(released))),
-            ),
-            adoption: now
-                .iter()
-                .find(|_| !adopted.is_empty())
-                .map(|it| (it.meta.clone(), blocks(adopted))),
-        };
-        assert_eq!(entries(now.as_deref(), &claims), expected, "{now:?}");
     }
 }

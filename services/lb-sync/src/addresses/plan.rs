@@ -1,270 +1,225 @@
-//! What one Service needs of the ledger and of its own status.
+//! What a Service carries, should be granted and should say. There is no I/O here.
 
-use std::{collections::BTreeSet, net::IpAddr, sync::Arc};
+use std::{collections::BTreeSet, net::IpAddr, sync::Arc, time::Duration};
 
-use cadastre_controller::{Finding, Mode, Object};
+use cadastre_claims::{
+    Controller, Finding, Keep, Key, Object, Plan, Reasons, RefusalKind, Request, Situation,
+};
 use cadastre_crds::Labels;
-use cadastre_ledger::{Block, Claim, ClaimKey, Family, Name, Want, limits, parse_list};
+use cadastre_ledger::{AddressSet, Block, Claim, Family, Pool, Want};
 
-use super::{addresses_of, pools::Offer};
+use super::{
+    pools::{Catalog, Offer},
+    request::{Assignment, assignment, of_family, reason, requested},
+};
 use crate::{
-    flags::Settings,
-    objects::{Service, address, annotation},
+    objects::{CONDITION, Condition, Role, Service},
+    settings::Settings,
 };
 
 /// Holds a deleted Service until its load balancer addresses have left OVN.
 pub const FINALIZER: &str = "cadastre.dev/load-balancer";
+/// A deletion that waits for us must not depend on being woken.
+const DELETION_POLL: Duration = Duration::from_secs(15);
 
-pub mod reason {
-    pub const NOT_AVAILABLE: &str = "AddressNotAvailable";
-    pub const NO_POOL: &str = "NoMatchingPool";
-    pub const INVALID: &str = "InvalidAddressRequest";
-    pub const FAILED: &str = "AddressAssignmentFailed";
-    pub const LASTING: &[&str] = &[NOT_AVAILABLE, NO_POOL, INVALID, FAILED];
-}
-
-/// All that bears on one Service's name.
-#[derive(Clone, Default)]
-pub struct Situation {
-    pub service: Option<Arc<Object<Service>>>,
-    /// Those of every Service that has had the name.
-    pub claims: Vec<Arc<Claim>>,
-    /// The pools that hand out addresses, in the order in which to try them.
-    pub offers: Vec<Offer>,
+/// What a plan needs to know besides its Service.
+pub trait Lookups: Send + Sync + 'static {
     /// `None` until the Namespace is seen, when any pool may turn out to serve it.
-    pub namespace_labels: Option<Labels>,
-    /// The addresses that have VIPs or are about to, unless that is unknown.
-    pub exposed: Option<BTreeSet<IpAddr>>,
-    pub mode: Mode,
+    fn namespace_labels(&self, namespace: &str) -> Option<Labels>;
+    /// The addresses that the VIP controller has been shown in the Service's status.
+    fn shown(&self, service: &Key) -> Vec<IpAddr>;
+    /// Those that have VIPs, unless that is unknown or about to change.
+    fn exposed(&self, service: &Key) -> Option<BTreeSet<IpAddr>>;
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub enum Step {
-    Adopt(Vec<Block>),
-    /// Only a plan made from a live read may be trusted with this.
-    Release(ClaimKey, Vec<Block>),
+pub struct Planner {
+    pub settings: Settings,
+    pub catalog: Arc<Catalog>,
+    pub lookups: Box<dyn Lookups>,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Write {
     Finalizer(bool),
-    Assign(Assignment),
-    /// Leaves the status alone until a release is done, or a new pool is ready.
-    Wait,
+    /// Only what changes.
+    Status {
+        addresses: Option<Vec<IpAddr>>,
+        condition: Option<Condition>,
+    },
     /// Removes our condition from a Service that is no longer ours.
     Disown,
 }
 
-/// What a Service's status should say.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Assignment {
-    /// What it carries and keeps, unless a grant of the same family takes its place.
-    pub keep: Vec<IpAddr>,
-    pub wants: Vec<Want>,
-    pub pools: Vec<Name>,
-    /// Why it will not have all that it asks for.
-    pub problem: Option<Finding>,
-    /// Whether it goes without a family that it would prefer to have.
-    pub partial: bool,
-}
-
-impl Assignment {
-    /// The addresses that `claim` has for the wants.
-    pub fn granted(&self, claim: &Claim) -> Vec<IpAddr> {
-        let granted = self.wants.iter().filter_map(|want| match *want {
-            Want::Named(block) => Some(block.first()),
-            _ => addresses_of(claim).find(|address| Family::of(*address) == want.family()),
-        });
-        granted.collect()
-    }
-
-    /// What the status should list, given what was granted.
-    pub fn addresses(&self, granted: &[IpAddr], families: &[Family]) -> Vec<IpAddr> {
-        let kept = self.keep.iter().filter(|it| of_family(granted, Family::of(**it)).is_none());
-        let mut addresses: Vec<IpAddr> = kept.chain(granted).copied().collect();
-        if !granted.is_empty() {
-            addresses
-                .sort_by_key(|it| families.iter().position(|family| *family == Family::of(*it)));
-        }
-        addresses
-    }
-}
-
-impl Step {
-    /// Whether it shows that the Service lacks an address, and should be woken when there may be one.
-    pub fn shows_lack(&self) -> bool {
-        match self {
-            Self::Assign(it) => !it.wants.is_empty() || it.problem.is_some() || it.partial,
-            other => *other == Self::Wait,
-        }
-    }
-}
-
-/// The addresses that a Service asks for by name.
-pub fn requested(service: &Service) -> Result<Vec<IpAddr>, String> {
-    let (listed, single) =
-        (&service.metadata.annotations.addresses, service.spec.load_balancer_ip.trim());
-    let mut blocks: Vec<Block> =
-        parse_list(listed).map_err(|error| format!("{}: {error}", annotation::ADDRESSES))?;
-    if !single.is_empty() {
-        let single =
-            address(single).ok_or(format!("spec.loadBalancerIP {single:?} is no address"))?;
-        if !blocks.contains(&single.into()) {
-            blocks.push(single.into());
-        }
-    }
-    let mut families = service.families();
-    let check = |block: Block| match families.iter().position(|it| *it == block.family()) {
-        _ if !block.is_address() => Err(format!("it asks for {block}, which is not one address")),
-        Some(at) => {
-            families.remove(at);
-            Ok(block.first())
-        }
-        None => Err(format!(
-            "it asks for {}; ask for at most one address of each of its ipFamilies",
-            block.first()
-        )),
+impl Controller for Planner {
+    type Owner = Service;
+    type Related = ();
+    type Write = Write;
+    const REASONS: Reasons = Reasons {
+        no_room: reason::NOT_AVAILABLE,
+        cannot_grow: reason::FAILED,
+        failed: reason::FAILED,
+        withdrawn: Some(reason::FAILED),
     };
-    blocks.into_iter().map(check).collect()
-}
 
-fn of_family(addresses: &[IpAddr], family: Family) -> Option<IpAddr> {
-    addresses.iter().copied().find(|address| Family::of(*address) == family)
-}
-
-/// Whether a write of `address` could be made from this version of a Service that does not carry it.
-/// It depends on the object alone: so if a live read says no, no earlier write can still land.
-fn awaits(
-    settings: &Settings,
-    object: &Object<Service>,
-    service: &Service,
-    address: IpAddr,
-) -> bool {
-    let family = Family::of(address);
-    let Ok(requested) = requested(service) else { return false };
-    settings.owns(service)
-        && !object.meta.is_terminating()
-        && service.families().contains(&family)
-        && match of_family(&requested, family) {
-            Some(named) => named == address,
-            None => of_family(&service.ingress(), family).is_none(),
-        }
-}
-
-pub fn plan(settings: &Settings, situation: &Situation) -> Vec<Step> {
-    let Situation { service: object, claims, exposed, .. } = situation;
-    let current = match object.as_deref().map(|object| (object, &object.body)) {
-        Some((_, Err(_))) => return Vec::new(),
-        Some((object, Ok(service))) => Some((object, service)),
-        None => None,
-    };
-    let is_current = |claim: &Claim| current.is_some_and(|(it, _)| it.meta.uid == claim.key.uid);
-    let carried = current.map(|(_, service)| service.ingress()).unwrap_or_default();
-    let owned = current.is_some_and(|(_, service)| settings.owns(service));
-    let mut steps = Vec::new();
-
-    let claimed =
-        claims.iter().find(|it| is_current(it)).map(|it| it.addresses()).unwrap_or_default();
-    let blocks: Vec<Block> = carried.iter().copied().map(Block::from).collect();
-    if owned && !blocks.iter().all(|block| claimed.contains(*block)) {
-        steps.push(Step::Adopt(blocks));
+    fn pools(&self) -> Arc<[Pool]> {
+        self.catalog.ledger_pools()
     }
 
-    // Whether an address that the Service is done with has yet to be released.
-    let mut lingering = false;
-    for claim in claims {
-        let needed = |address: &IpAddr| {
-            current.is_some_and(|(object, service)| {
-                is_current(claim)
-                    && (carried.contains(address)
-                        || object.meta.is_terminating()
-                        || awaits(settings, object, service, *address))
-            })
-        };
-        let surplus = addresses_of(claim).filter(|address| !needed(address));
-        // A Service that is restored with its status takes over from its predecessor.
-        let (free, held): (Vec<IpAddr>, Vec<IpAddr>) = surplus.partition(|address| {
-            owned && carried.contains(address)
-                || exposed.as_ref().is_some_and(|it| !it.contains(address))
-        });
-        lingering |= !held.is_empty();
-        if !free.is_empty() {
-            steps.push(Step::Release(
-                claim.key.clone(),
-                free.into_iter().map(Block::from).collect(),
-            ));
-        }
+    fn carried(&self, service: &Service) -> Vec<Block> {
+        if self.settings.owns(service) { blocks(service.ingress()) } else { Vec::new() }
     }
 
-    let Some((object, service)) = current else { return steps };
-    let guarded = service.metadata.finalizers.iter().any(|it| it == FINALIZER);
-    if settings.serves(object) {
-        if situation.mode == Mode::Enforce && !guarded {
-            steps.push(Step::Finalizer(true));
+    /// All but what it has from us, even if that is its external IP too.
+    fn in_use(&self, service: &Service) -> Vec<Block> {
+        let mut addresses = service.addresses();
+        if self.settings.owns(service) {
+            let ours = service.ingress();
+            addresses.retain(|it, role| *role == Role::ClusterIp || !ours.contains(it));
         }
-        // Once it is released, the Service can have its predecessor's address.
-        let now = assignment(service, situation).filter(|it| it.wants.is_empty() || !lingering);
-        steps.push(now.map_or(Step::Wait, Step::Assign));
-    } else if situation.mode == Mode::Enforce {
-        if !owned && service.condition().is_some() {
-            steps.push(Step::Disown);
-        }
-        // What another class's Service carries is not ours to wait for.
-        let gone =
-            |exposed: &BTreeSet<IpAddr>| exposed.iter().all(|it| !owned && carried.contains(it));
-        if guarded && exposed.as_ref().is_some_and(gone) {
-            steps.push(Step::Finalizer(false));
-        }
+        blocks(addresses.into_keys())
     }
-    steps
-}
 
-fn assignment(service: &Service, situation: &Situation) -> Option<Assignment> {
-    let (families, mut keep) = (service.families(), service.ingress());
-    keep.retain(|address| families.contains(&Family::of(*address)));
-    let unmet = |keep, reason, note| {
-        let problem = Some(Finding::new(reason, note));
-        Some(Assignment { keep, problem, ..Assignment::default() })
-    };
-    let requested = match requested(service) {
-        Ok(requested) => requested,
-        Err(problem) => return unmet(keep, reason::INVALID, problem),
-    };
-    let named_pool = service.metadata.annotations.pool.trim();
-    let offers = situation.offers.iter().filter(|offer| {
-        (named_pool.is_empty() || offer.name == named_pool)
-            && offer.serves(situation.namespace_labels.as_ref(), &service.metadata.labels)
-    });
-    let offers: Vec<&Offer> = offers.collect();
-    let on_offer = |family| offers.iter().any(|offer| offer.families.contains(&family));
+    fn named(&self, object: &Object<Service>) -> Vec<Block> {
+        let served = object.body.iter().filter(|_| self.settings.serves(object));
+        blocks(served.flat_map(|service| {
+            let (named, ingress) = (requested(service).unwrap_or_default(), service.ingress());
+            let is_cluster_ip = |it: &IpAddr| service.addresses().get(it) == Some(&Role::ClusterIp);
+            named.into_iter().filter(move |it| !ingress.contains(it) && !is_cluster_ip(it))
+        }))
+    }
 
-    let (mut wants, mut partial) = (Vec::new(), false);
-    for &family in &families {
-        let dispensable = service.spec.ip_family_policy == "PreferDualStack"
-            && families.iter().any(|it| on_offer(*it) || of_family(&keep, *it).is_some());
-        let want = match (of_family(&requested, family), of_family(&keep, family)) {
-            (Some(named), _) if !keep.contains(&named) => Want::Named(named.into()),
-            (None, None) if on_offer(family) || !dispensable => Want::Count(family, 1),
-            (None, None) => {
-                partial = true;
-                continue;
+    fn may_receive(&self, object: &Object<Service>, block: Block) -> bool {
+        let Ok(service) = &object.body else { return false };
+        let (Ok(requested), family) = (requested(service), block.family()) else { return false };
+        self.settings.serves(object)
+            && service.families().contains(&family)
+            && match of_family(&requested, family) {
+                Some(named) => block.contains(named.into()),
+                None => of_family(&service.ingress(), family).is_none(),
             }
-            _ => continue,
-        };
-        if !on_offer(family) {
-            let note = match named_pool {
-                "" => format!("no ready LoadBalancerPool with {family} addresses serves it"),
-                name => format!(
-                    "the LoadBalancerPool {name:?} is missing or not ready, has no {family} addresses or does not serve it"
-                ),
-            };
-            return unmet(keep, reason::NO_POOL, note);
-        }
-        // A grant is for good, so it waits for a preferred pool that is only new.
-        let preferred = offers.iter().find(|it| it.families.contains(&family));
-        if situation.namespace_labels.is_none() || preferred.is_some_and(|it| !it.ready) {
-            return None;
-        }
-        wants.push(want);
     }
-    let pools =
-        offers.iter().filter(|it| it.ready && !wants.is_empty()).map(|offer| offer.name.clone());
-    let pools = pools.take(limits::ALLOCATION_POOLS).collect();
-    Some(Assignment { keep, wants, pools, problem: None, partial })
+
+    fn concerns(&self, object: &Object<Service>) -> bool {
+        let is_marked = |it: &Service| it.condition().is_some() || is_protected(it);
+        object.body.as_ref().is_ok_and(|it| self.settings.owns(it) || is_marked(it))
+    }
+
+    fn plan(&self, at: &Situation<Self>) -> Plan<Write> {
+        // In this order, so that a VIP which is about to be made is in one or the other.
+        let (shown, exposed) = (self.lookups.shown(at.key), self.lookups.exposed(at.key));
+        let ingress = at.decoded().map(|(_, service)| service.ingress()).unwrap_or_default();
+        let in_service = exposed.as_ref().map_or(Keep::All, |exposed| {
+            let all = exposed.iter().chain(&shown).chain(&ingress);
+            Keep::Only(all.copied().map(Block::from).collect())
+        });
+        let mut plan = Plan { in_service, ..Plan::default() };
+        let Some((object, service)) = at.decoded() else { return plan };
+        if self.settings.serves(object) {
+            return self.serve(at, object, service, plan);
+        }
+        let is_owned = self.settings.owns(service);
+        // What another class's Service carries is not ours to wait for.
+        let is_gone = |it: BTreeSet<IpAddr>| it.iter().all(|it| !is_owned && ingress.contains(it));
+        if !is_owned && service.condition().is_some() {
+            plan.write = Some(Write::Disown);
+        } else if is_protected(service) && exposed.is_some_and(is_gone) {
+            plan.write = Some(Write::Finalizer(false));
+        }
+        plan.recheck =
+            (is_protected(service) && object.meta.is_terminating()).then_some(DELETION_POLL);
+        plan
+    }
+
+    fn publish(&self, at: &Situation<Self>, claim: &Claim) -> Option<Write> {
+        let (_, service) = at.decoded()?;
+        let Assignment { mut keep, draw, .. } = assignment(service, &self.offers(at, service)?)?;
+        let granted = draw?.wants.into_iter().map(|want| match want {
+            Want::Named(block) => claim.addresses().contains(block).then(|| block.first()),
+            _ => at.pending.blocks().find(|it| it.family() == want.family()).map(Block::first),
+        });
+        let granted: Vec<IpAddr> = granted.collect::<Option<_>>()?;
+        keep.retain(|kept| of_family(&granted, Family::of(*kept)).is_none());
+        let (mut addresses, families) = ([keep, granted].concat(), service.families());
+        addresses.sort_by_key(|it| families.iter().position(|family| *family == Family::of(*it)));
+        status(service, addresses, Some(condition(None)))
+    }
+}
+
+impl Planner {
+    /// The pools that serve a Service, in the order in which to try them, once that is known.
+    fn offers(&self, at: &Situation<Self>, service: &Service) -> Option<Vec<Arc<Offer>>> {
+        let namespace = self.lookups.namespace_labels(&at.key.namespace);
+        let named = service.metadata.annotations.pool.trim();
+        let mut offers = self.catalog.offers();
+        offers.retain(|offer| {
+            (named.is_empty() || offer.name() == named)
+                && offer.serves(namespace.as_ref(), &service.metadata.labels)
+        });
+        let lacks_nothing = || assignment(service, &offers).is_some_and(|it| it.draw.is_none());
+        (namespace.is_some() || lacks_nothing()).then_some(offers)
+    }
+
+    fn serve(
+        &self,
+        at: &Situation<Self>,
+        object: &Object<Service>,
+        service: &Service,
+        mut plan: Plan<Write>,
+    ) -> Plan<Write> {
+        let offers = self.offers(at, service);
+        let is_offered = |block: Block| {
+            offers.as_ref().is_none_or(|all| all.iter().any(|it| it.addresses.contains(block)))
+        };
+        let kept =
+            at.pending.blocks().filter(|it| self.may_receive(object, *it) && is_offered(*it));
+        plan.keep = Keep::Only(kept.collect::<AddressSet>());
+        plan.write = (!is_protected(service)).then_some(Write::Finalizer(true));
+        let Some(assignment) = offers.and_then(|offers| assignment(service, &offers)) else {
+            return Plan { is_waiting: true, ..plan };
+        };
+        let Assignment { keep, draw, problem, is_partial } = assignment;
+        let condition = match (&draw, at.refusal) {
+            (None, _) => Some(condition(problem.as_ref())),
+            (_, Some(full)) if full.kind == RefusalKind::NoRoom => {
+                Some(condition(Some(&Finding::new(reason::NOT_AVAILABLE, &full.message))))
+            }
+            // It is about to get an answer. A family that was dropped still has to leave the status.
+            _ => None,
+        };
+        Plan {
+            write: plan.write.or_else(|| status(service, keep, condition)),
+            request: draw.map(|draw| Request { draws: vec![draw], ..Request::default() }),
+            is_waiting: is_partial || problem.is_some(),
+            findings: Vec::from_iter(problem),
+            ..plan
+        }
+    }
+}
+
+pub fn condition(problem: Option<&Finding>) -> Condition {
+    let (status, reason, message) = match problem {
+        Some(problem) => ("False", problem.reason, problem.note.as_str()),
+        None => ("True", "Assigned", ""),
+    };
+    let [r#type, status, reason, message] = [CONDITION, status, reason, message].map(String::from);
+    Condition { r#type, status, reason, message }
+}
+
+/// The write that makes the status say this, unless it does.
+fn status(
+    service: &Service,
+    addresses: Vec<IpAddr>,
+    condition: Option<Condition>,
+) -> Option<Write> {
+    let addresses = Some(addresses).filter(|it| *it != service.ingress());
+    let condition = condition.filter(|it| Some(it) != service.condition());
+    (addresses.is_some() || condition.is_some()).then_some(Write::Status { addresses, condition })
+}
+
+fn is_protected(service: &Service) -> bool {
+    service.metadata.finalizers.iter().any(|it| it == FINALIZER)
+}
+
+fn blocks(addresses: impl IntoIterator<Item = IpAddr>) -> Vec<Block> {
+    addresses.into_iter().map(Block::from).collect()
 }

@@ -11,7 +11,7 @@ use cadastre_ledger::{Block, Family};
 use serde::Deserialize;
 
 use super::{Protocol, address};
-use crate::flags::Settings;
+use crate::settings::Settings;
 
 const CLASS: &str = "cadastre.dev/ovn";
 const OTHER_PROXY: &str = "service.kubernetes.io/service-proxy-name";

@@ -6,13 +6,13 @@ use cadastre_controller::{Key, Meta, Mode, Next};
 use cadastre_pools::next_after;
 use serde_json::json;
 
-use super::reason;
-use crate::{controller::Controller, objects::annotation};
+use super::{Controller, plan::reason};
+use crate::objects::annotation;
 
 impl Controller {
     /// The version of a Service that has been programmed, and the VPC if it does not say so yet.
     fn annotation_due(&self, key: &Key) -> Option<(Meta, String)> {
-        let service = self.seen.services.get(key).filter(|it| !it.meta.is_terminating())?;
+        let service = self.cache.services.get(key).filter(|it| !it.meta.is_terminating())?;
         let (vpc, read) = self.backlog.settled(key)?.vpc?;
         // If the user has edited the annotation since the plan, another plan is on its way.
         let written = &service.body.as_ref().ok()?.metadata.annotations.vpc;
@@ -20,7 +20,7 @@ impl Controller {
     }
 
     pub(super) fn annotate_if_due(&self, key: &Key) {
-        if self.term.mode() == Mode::Enforce && self.annotation_due(key).is_some() {
+        if self.context.mode() == Mode::Enforce && self.annotation_due(key).is_some() {
             self.annotation_queue.add(key.clone());
         }
     }
@@ -30,7 +30,11 @@ impl Controller {
         let patch = json!({"metadata": {"annotations": {annotation::VPC: vpc}}});
         next_after(self.services.patch_version(&service, patch).await).inspect_err(|error| {
             let note = format!("cannot write the annotation {}: {error}", annotation::VPC);
-            self.term.events().warn(&self.services.reference(&service), reason::ANNOTATION, &note);
+            self.context.events().warn(
+                &self.services.reference(&service),
+                reason::ANNOTATION,
+                &note,
+            );
         })
     }
 }

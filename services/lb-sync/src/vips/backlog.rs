@@ -24,7 +24,7 @@ struct State {
     due: HashSet<Key>,
     /// Taken, and not yet found to need no change.
     unsettled: HashSet<Key>,
-    standings: HashMap<Key, Standing>,
+    statuses: HashMap<Key, VipStatus>,
 }
 
 /// A count of VIPs.
@@ -36,7 +36,7 @@ pub struct Tally {
 
 /// What the last plan for a Service came to.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Standing {
+pub struct VipStatus {
     pub tally: Tally,
     /// Its load balancer addresses that have VIPs.
     pub exposed: BTreeSet<IpAddr>,
@@ -85,29 +85,29 @@ impl Backlog {
     }
 
     /// `settled` says that OVN is known to hold just what was planned.
-    pub fn record(&self, key: &Key, standing: Standing, settled: bool) {
+    pub fn record(&self, key: &Key, status: VipStatus, settled: bool) {
         let mut state = self.state.lock();
         if settled {
             state.unsettled.remove(key);
         }
-        if standing == Standing::default() {
-            state.standings.remove(key);
+        if status == VipStatus::default() {
+            state.statuses.remove(key);
         } else {
-            state.standings.insert(key.clone(), standing);
+            state.statuses.insert(key.clone(), status);
         }
     }
 
     /// How a Service stands in OVN, unless that is unknown or about to change.
-    pub fn settled(&self, key: &Key) -> Option<Standing> {
+    pub fn settled(&self, key: &Key) -> Option<VipStatus> {
         let state = self.state.lock();
         let moving = state.due.contains(key) || state.unsettled.contains(key);
-        (state.connected && !moving).then(|| state.standings.get(key).cloned().unwrap_or_default())
+        (state.connected && !moving).then(|| state.statuses.get(key).cloned().unwrap_or_default())
     }
 
-    /// Every key that has a standing or has not settled.
+    /// Every key that has a status or has not settled.
     pub fn known(&self) -> Vec<Key> {
         let state = self.state.lock();
-        state.standings.keys().chain(&state.unsettled).cloned().collect()
+        state.statuses.keys().chain(&state.unsettled).cloned().collect()
     }
 
     pub fn set_connected(&self, connected: bool) {
@@ -119,7 +119,7 @@ impl Backlog {
     }
 
     pub fn tally(&self) -> Tally {
-        self.state.lock().standings.values().fold(Tally::default(), |sum, it| Tally {
+        self.state.lock().statuses.values().fold(Tally::default(), |sum, it| Tally {
             wanted: sum.wanted + it.tally.wanted,
             out_of_sync: sum.out_of_sync + it.tally.out_of_sync,
         })

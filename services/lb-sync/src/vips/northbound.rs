@@ -78,7 +78,7 @@ impl<K: Eq + Hash, V: Ord> Sets<K, V> {
 
 /// Kept up from the replica's changes, so that a change costs its own size and not its row's.
 #[derive(Default)]
-pub struct Catalogue {
+pub struct RowIndex {
     cluster: String,
     balancers: Sets<String, Uuid>,
     switches: Sets<String, Uuid>,
@@ -103,7 +103,7 @@ pub fn protocol_of(row: &Row) -> &str {
     Some(row.text("protocol")).filter(|it| !it.is_empty()).unwrap_or("tcp")
 }
 
-impl Catalogue {
+impl RowIndex {
     pub fn new(cluster_uid: &str) -> Self {
         Self { cluster: cluster_uid.into(), ..Self::default() }
     }
@@ -207,12 +207,12 @@ impl Catalogue {
 #[derive(Clone, Copy)]
 pub struct Northbound<'a> {
     pub replica: &'a Replica,
-    pub catalogue: &'a Catalogue,
+    pub index: &'a RowIndex,
 }
 
 impl<'a> Northbound<'a> {
     pub fn cluster(self) -> &'a str {
-        &self.catalogue.cluster
+        &self.index.cluster
     }
 
     /// The value that marks something as a Service's.
@@ -225,23 +225,23 @@ impl<'a> Northbound<'a> {
     }
 
     pub fn is_ours(self, row: &Row) -> bool {
-        row.get("external_ids").get(tag::CLUSTER) == Some(&self.catalogue.cluster)
+        row.get("external_ids").get(tag::CLUSTER) == Some(&self.index.cluster)
     }
 
     /// The rows of one name, which OVN does not keep unique, by UUID.
     pub fn named(self, name: &str) -> Vec<(&'a Uuid, &'a Row)> {
-        self.catalogue.balancers.get(name).filter_map(|uuid| self.row(uuid)).collect()
+        self.index.balancers.get(name).filter_map(|uuid| self.row(uuid)).collect()
     }
 
     /// The rows that are a Service's own, and its VIPs in shared ones, by UUID.
     pub fn holdings(self, service: &Key) -> Vec<(&'a Uuid, &'a Row, Option<&'a str>)> {
-        let holdings = self.catalogue.holdings.get(service);
+        let holdings = self.index.holdings.get(service);
         holdings.filter_map(|(uuid, vip)| Some((uuid, self.row(uuid)?.1, vip.as_deref()))).collect()
     }
 
     /// The shared rows that we made, each with its VPC.
     pub fn shared_rows(self) -> impl Iterator<Item = (&'a str, &'a Uuid, &'a Row)> {
-        let rows = self.catalogue.shared.0.iter().flat_map(move |(vpc, uuids)| {
+        let rows = self.index.shared.0.iter().flat_map(move |(vpc, uuids)| {
             uuids.iter().filter_map(move |uuid| Some((vpc.as_str(), uuid, self.row(uuid)?.1)))
         });
         rows.filter(move |(_, _, row)| self.is_ours(row))
@@ -249,18 +249,18 @@ impl<'a> Northbound<'a> {
 
     /// Each VIP at an address: its port unless it takes them all, its row, and who put it there.
     pub fn vips_at(self, address: IpAddr) -> Vec<(Option<u16>, &'a Row, Holder)> {
-        let found = self.catalogue.vips.get(&address).filter_map(|(uuid, vip)| {
+        let found = self.index.vips.get(&address).filter_map(|(uuid, vip)| {
             let (_, row) = self.row(uuid)?;
-            Some((parse_vip(vip)?.1, row, self.catalogue.holder(row, vip)))
+            Some((parse_vip(vip)?.1, row, self.index.holder(row, vip)))
         });
         found.collect()
     }
 
     pub fn switches_named(self, names: &BTreeSet<String>) -> BTreeSet<&'a Uuid> {
-        names.iter().flat_map(|name| self.catalogue.switches.get(name)).collect()
+        names.iter().flat_map(|name| self.index.switches.get(name)).collect()
     }
 
     pub fn attachments(self, row: &str) -> BTreeSet<&'a Uuid> {
-        self.catalogue.attachments.get(row).collect()
+        self.index.attachments.get(row).collect()
     }
 }

@@ -6,90 +6,93 @@ use cadastre_controller::{Key, Next};
 use cadastre_ledger::Block;
 use tokio::time::timeout;
 
-use super::plan::{Networks, Situation, Title, networks};
-use crate::{controller::Controller, objects::Role};
+use super::{
+    Controller,
+    plan::{ExternalOwner, Networks, Situation, networks},
+};
+use crate::objects::Role;
 
 /// The ledger is not watched, since it may be vast and external IPs are few.
-const VETTING_PERIOD: Duration = Duration::from_secs(30);
+const LOOKUP_PERIOD: Duration = Duration::from_secs(30);
 /// How long a new external IP waits for an allocator that seems to be up, and for one that does not.
-const VETTING_PATIENCE: [Duration; 2] = [Duration::from_secs(10), Duration::from_secs(2)];
+const LOOKUP_PATIENCE: [Duration; 2] = [Duration::from_secs(10), Duration::from_secs(2)];
 
 impl Controller {
     pub(super) fn networks(&self) -> Arc<Networks> {
-        let seen = &self.seen;
-        let make = || Arc::new(networks(&self.settings, &seen.vpcs.all(), &seen.subnets.all()));
-        seen.networks.lock().get_or_insert_with(make).clone()
+        let cache = &self.cache;
+        let make = || Arc::new(networks(&self.settings, &cache.vpcs.all(), &cache.subnets.all()));
+        cache.networks.lock().get_or_insert_with(make).clone()
     }
 
     pub(super) fn situation(&self, key: &Key) -> Situation {
-        let seen = &self.seen;
-        let slices = seen.slices_by_service.get(key);
+        let cache = &self.cache;
+        let slices = cache.slices_by_service.get(key);
         let mut situation = Situation {
-            service: seen.services.get(key),
-            slices: slices.iter().filter_map(|key| seen.slices.get(key)).collect(),
+            service: cache.services.get(key),
+            slices: slices.iter().filter_map(|key| cache.slices.get(key)).collect(),
             networks: self.networks(),
             ..Situation::default()
         };
         let endpoints =
             situation.slices.iter().flat_map(|it| &it.body).flat_map(|it| &it.endpoints);
         for pod in endpoints.filter_map(|endpoint| endpoint.pod.as_ref()) {
-            let vpc = || Some(seen.pods.get(pod)?.body.as_ref().ok()?.vpc()?.to_owned());
+            let vpc = || Some(cache.pods.get(pod)?.body.as_ref().ok()?.vpc()?.to_owned());
             situation.pod_vpcs.extend(vpc().map(|vpc| (pod.clone(), vpc)));
         }
         let service = situation.service.iter().flat_map(|service| &service.body);
         for (address, role) in service.flat_map(|service| service.addresses()) {
-            let others = seen.services_by_address.get(&address).into_iter().filter(|it| it != key);
-            situation.rivals.extend(others.filter_map(|other| seen.services.get(&other)));
+            let others = cache.services_by_address.get(&address).into_iter().filter(|it| it != key);
+            situation.rivals.extend(others.filter_map(|other| cache.services.get(&other)));
             if role == Role::ExternalIp {
-                situation.titles.insert(address, self.title(address));
+                situation.external_owners.insert(address, self.external_owner(address));
             }
         }
         situation
     }
 
-    fn title(&self, address: IpAddr) -> Title {
-        let (seen, at) = (&self.seen, [Block::from(address)]);
+    fn external_owner(&self, address: IpAddr) -> ExternalOwner {
+        let (cache, at) = (&self.cache, [Block::from(address)]);
         let owners = [
-            ("ServiceCIDR", seen.service_cidrs_by_block.overlapping(at)),
-            ("Node", seen.nodes_by_block.overlapping(at)),
-            ("Subnet", seen.subnets_by_block.overlapping(at)),
+            ("ServiceCIDR", cache.service_cidrs_by_block.overlapping(at)),
+            ("Node", cache.nodes_by_block.overlapping(at)),
+            ("Subnet", cache.subnets_by_block.overlapping(at)),
         ];
         let owner =
             owners.iter().find_map(|(kind, keys)| Some(format!("{kind} {}", keys.first()?)));
-        match (owner, self.vetted.lock().get(&address)) {
-            (Some(owner), _) => Title::InCluster(owner),
-            (None, Some(Some(holder))) => Title::InLedger(holder.clone()),
-            (None, Some(None)) => Title::Clear,
-            (None, None) => Title::Unknown,
+        match (owner, self.ledger_holders.lock().get(&address)) {
+            (Some(owner), _) => ExternalOwner::InCluster(owner),
+            (None, Some(Some(holder))) => ExternalOwner::InLedger(holder.clone()),
+            (None, Some(None)) => ExternalOwner::Clear,
+            (None, None) => ExternalOwner::Unknown,
         }
     }
 
     /// Asks the ledger who else has an external IP. Without an answer, the last one stands.
-    pub async fn vet(self: Arc<Self>, address: IpAddr) -> anyhow::Result<Next> {
-        let users = self.seen.services_by_address.get(&address);
+    pub async fn look_up(self: Arc<Self>, address: IpAddr) -> anyhow::Result<Next> {
+        let users = self.cache.services_by_address.get(&address);
         if users.is_empty() {
-            self.vetted.lock().remove(&address);
+            self.ledger_holders.lock().remove(&address);
             return Ok(Next::Done);
         }
-        let ledger = self.term.ledger();
-        let patience = VETTING_PATIENCE[usize::from(!ledger.state().borrow().open)];
-        let lookup = ledger.client().lookup(&self.term.flags().space, address.into(), None);
+        let (allocator, manager) = (self.context.allocator(), self.context.manager());
+        let patience = LOOKUP_PATIENCE[usize::from(!self.addressing.has_session())];
+        let lookup = allocator.lookup(&self.context.flags().space, address.into(), None);
         let holder = timeout(patience, lookup).await.ok().and_then(Result::ok).map(|answer| {
             let path = answer.paths.into_iter().next()?;
-            let claim = path.claims.iter().find(|it| it.key.manager != *ledger.manager());
+            let claim = path.claims.iter().find(|it| it.key.manager != *manager);
             let pool = path.pools.iter().find(|it| {
-                it.key.manager != *ledger.manager()
+                it.key.manager != *manager
                     && !it.reserved
                     && it.addresses().contains(Block::from(address))
             });
             claim.map(ToString::to_string).or(pool.map(|pool| format!("pool {}", pool.key)))
         });
-        let before = self.vetted.lock().get(&address).cloned();
+        let before = self.ledger_holders.lock().get(&address).cloned();
         let now = holder.or(before.clone()).flatten();
         if before.as_ref() != Some(&now) {
-            self.vetted.lock().insert(address, now);
-            self.backlog.add(self.seen.services_by_address.get(&address));
+            self.ledger_holders.lock().insert(address, now);
+            self.backlog.add(self.cache.services_by_address.get(&address));
         }
-        Ok(Next::After(VETTING_PERIOD))
+        Ok(Next::After(LOOKUP_PERIOD))
     }
 }

@@ -1,8 +1,6 @@
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
 use cadastre_azure::{InstanceView, Machine, ResourceId};
-use cadastre_controller::{Meta, Object};
-use cadastre_ledger::{Claim, ClaimKey, Holding, Owner};
 use rand::{RngExt, SeedableRng, rngs::StdRng, seq::IndexedRandom};
 use serde_json::{Value, json};
 
@@ -156,35 +154,13 @@ fn a_node_is_retired_only_when_not_ready_and_its_vm_has_long_been_missing() {
 }
 
 #[test]
-fn the_ledger_follows_the_node_that_has_the_name_now() {
-    let blocks = |text: &str| text.split(' ').map(|ip| ip.parse().unwrap()).collect::<Vec<_>>();
-    let key = |uid: &str| ClaimKey::new("m", uid, "node-address");
-    let claim = |uid, text| {
-        let holdings =
-            blocks(text).into_iter().map(|block| Holding { block, since: Default::default() });
-        let owner = Owner::new("Node", "", "a");
-        Arc::new(Claim { key: key(uid), space: "s".into(), owner, holdings: holdings.collect() })
-    };
-    let meta = Meta { uid: "now".into(), ..Meta::default() };
-    let body = node(json!({"status": {"addresses": [
+fn only_internal_addresses_are_claimed() {
+    let node = node(json!({"status": {"addresses": [
         {"type": "InternalIP", "address": "010.0.0.4"},
         {"type": "InternalIP", "address": "10.0.0.0/8"},
         {"type": "ExternalIP", "address": "203.0.113.4"},
     ]}}));
-    let live = Object { meta: meta.clone(), body: Ok(body) };
-    let unreadable = Object { meta: meta.clone(), body: Err(String::new()) };
-    let adopt = || Entry::Adopt(meta.clone(), blocks("10.0.0.4"));
-    let release = |uid, text| Entry::Release(key(uid), blocks(text));
-    for (node, claims, expected) in [
-        (Some(&live), vec![], vec![adopt()]),
-        (Some(&live), vec![claim("now", "10.0.0.4")], vec![]),
-        (Some(&live), vec![claim("now", "10.0.0.9")], vec![adopt(), release("now", "10.0.0.9")]),
-        (Some(&live), vec![claim("old", "10.0.0.4")], vec![adopt(), release("old", "10.0.0.4")]),
-        (Some(&unreadable), vec![claim("now", "10.0.0.9")], vec![]),
-        (None, vec![claim("now", "10.0.0.4")], vec![release("now", "10.0.0.4")]),
-    ] {
-        assert_eq!(mirror(node, &claims), expected);
-    }
+    assert_eq!(format!("{:?}", node.blocks()), "[10.0.0.4/32]");
 }
 
 #[test]

@@ -35,7 +35,7 @@ pub struct Account {
     settle: Duration,
 }
 
-/// The provider, for one term.
+/// The provider,.
 pub struct Azure {
     account: Account,
     batcher: Batcher,

@@ -51,8 +51,11 @@ struct Planner<'a> {
 }
 
 impl<'a> Planner<'a> {
+    /// A Node's address that turns up in a block is cut out of its pool once the block's Node has gone.
+    /// The route must still go then, so a hole inside it does not count.
     fn is_ours(&self, entry: &Entry) -> bool {
-        entry.marked && self.ranges.contains(entry.prefix)
+        let ends = [entry.prefix.first(), entry.prefix.last()];
+        entry.marked && ends.into_iter().all(|end| self.ranges.contains(Block::from(end)))
     }
 
     /// Gives a Node its verdict, and returns the routes to add for it if there is room.

@@ -271,3 +271,11 @@ fn any_table_comes_to_rest_with_foreign_routes_intact() {
         }
     }
 }
+
+#[test]
+fn a_stale_route_goes_though_an_address_in_it_is_passed_over() {
+    let ranges =
+        ranges().without(&parse_list::<Block>("10.244.1.9").unwrap().into_iter().collect());
+    let table = table(&["10.244.1.0/24 192.0.2.1 ours", "10.244.0.0/15 192.0.2.1 ours"]);
+    assert_eq!(summary(&plan(&Policy::default(), &ranges, &[], &table)), "-10.244.1.0/24");
+}

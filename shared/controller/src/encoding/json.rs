@@ -4,7 +4,7 @@ use kube::core::ListMeta;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::{Event, Page};
+use super::decoded::{Event, Page};
 use crate::{ApiError, Lean, Meta, Object};
 
 pub fn page<T: Lean>(json: &[u8]) -> Result<Page<T>, ApiError> {

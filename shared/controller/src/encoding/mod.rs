@@ -1,5 +1,6 @@
 //! Reading lists and watches, in either of the API server's encodings.
 
+mod decoded;
 mod json;
 mod protobuf;
 
@@ -15,10 +16,9 @@ use tokio_util::{
     io::StreamReader,
 };
 
-use crate::{ApiError, Lean, Object};
-
-/// Reduces a whole object's protobuf message to the [`Lean`] type.
-pub type FromProtobuf<T> = fn(&[u8]) -> anyhow::Result<T>;
+pub use self::decoded::FromProtobuf;
+pub(crate) use self::decoded::{Event, Page};
+use crate::{ApiError, Lean};
 
 pub(crate) enum Encoding<T> {
     Json,
@@ -32,19 +32,6 @@ impl<T> Clone for Encoding<T> {
 }
 
 impl<T> Copy for Encoding<T> {}
-
-pub(crate) struct Page<T> {
-    pub objects: Vec<Object<T>>,
-    pub version: String,
-    /// Empty on the last page.
-    pub continue_token: String,
-}
-
-pub(crate) enum Event<T> {
-    Put(Object<T>),
-    Delete(Object<T>),
-    Bookmark { version: String },
-}
 
 fn broke_off(error: impl std::fmt::Display) -> ApiError {
     ApiError::NoAnswer(format!("the watch broke off: {error}"))

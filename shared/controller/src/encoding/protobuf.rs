@@ -6,7 +6,7 @@
 use jiff::Timestamp;
 use prost::{Message, bytes::Bytes};
 
-use super::{Event, FromProtobuf, Page};
+use super::decoded::{Event, FromProtobuf, Page};
 use crate::{ApiError, Meta, Object};
 
 pub const MEDIA_TYPE: &str = "application/vnd.kubernetes.protobuf";

@@ -10,8 +10,8 @@ use cadastre_ledger::Family;
 
 use super::{Plan, Situation, reason};
 use crate::{
-    flags::Settings,
     objects::{Endpoint, Port, Service, Slice},
+    settings::Settings,
 };
 
 /// An Event names only this many.

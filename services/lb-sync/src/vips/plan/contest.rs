@@ -5,10 +5,10 @@ use std::net::{IpAddr, SocketAddr};
 use cadastre_controller::Object;
 use cadastre_ledger::Family;
 
-use super::{Plan, Situation, Title, reason};
+use super::{ExternalOwner, Plan, Situation, reason};
 use crate::{
-    flags::Settings,
     objects::{Protocol, Role, Service},
+    settings::Settings,
     vips::northbound::{Holder, Northbound, protocol_of},
 };
 
@@ -57,17 +57,17 @@ impl Contest<'_> {
         let better = self.rivals(address).find(|(_, _, theirs)| *theirs < role);
         let ours = Holder::Service(self.object.meta.key());
         let served = || self.ovn.vips_at(address).iter().any(|(_, _, holder)| *holder == ours);
-        let owner = match (better, self.situation.titles.get(&address)) {
+        let owner = match (better, self.situation.external_owners.get(&address)) {
             (Some((rival, ..)), _) => format!("Service {}", rival.meta.key()),
-            (_, Some(Title::InCluster(owner))) => owner.clone(),
+            (_, Some(ExternalOwner::InCluster(owner))) => owner.clone(),
             // The ledger's content never causes a deletion.
-            (_, Some(Title::InLedger(owner))) if served() => {
+            (_, Some(ExternalOwner::InLedger(owner))) if served() => {
                 let note = format!("in the ledger, {address} belongs to {owner}; its VIPs stay");
                 plan.report(reason::CONTESTED, note);
                 return Verdict::Serve;
             }
-            (_, Some(Title::InLedger(owner))) => owner.clone(),
-            (_, Some(Title::Unknown)) if !served() => return Verdict::Wait,
+            (_, Some(ExternalOwner::InLedger(owner))) => owner.clone(),
+            (_, Some(ExternalOwner::Unknown)) if !served() => return Verdict::Wait,
             _ => return Verdict::Serve,
         };
         plan.report(reason::WITHHELD, format!("{address} belongs to {owner}, so it has no VIP"));

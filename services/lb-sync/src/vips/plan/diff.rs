@@ -5,19 +5,14 @@ use std::collections::BTreeSet;
 use cadastre_controller::Key;
 use cadastre_ovsdb::Row;
 
-use super::{Plan, reason, rows::Wanted};
+use super::{
+    Plan, reason,
+    rows::{Wanted, shared_row},
+};
 use crate::vips::{
     northbound::{Northbound, Uuid, protocol_of, tag},
     transaction::{Edit, Form, Target},
 };
-
-/// The shared row that a name means. If kube-ovn has made one beside ours, it is kube-ovn's.
-/// Another cluster's row of that name is neither.
-pub fn shared_row<'a>(name: &str, ovn: Northbound<'a>) -> Option<(&'a Uuid, &'a Row)> {
-    let mut rows = ovn.named(name);
-    rows.retain(|(_, row)| ovn.is_ours(row) || !row.get("external_ids").contains_key(tag::CLUSTER));
-    rows.into_iter().min_by_key(|(_, row)| ovn.is_ours(row))
-}
 
 fn has_form(row: &Row, form: &Form) -> bool {
     row.text("name") == form.name
@@ -45,14 +40,14 @@ pub fn diff(service: &Key, rows: &[Wanted], ovn: Northbound, plan: &mut Plan) {
             let (Form { name, protocol, .. }, actual) = (&wanted.form, protocol_of(row));
             let note = format!("the row {name:?} is for {actual}, not {}", protocol.as_str());
             plan.report(reason::FAILED, note);
-            plan.standing.tally.out_of_sync += wanted.vips.len();
+            plan.status.tally.out_of_sync += wanted.vips.len();
             continue;
         }
         let before = plan.edits.len();
         let target = frame(wanted, found, ours, ovn, plan);
         let all_wrong = plan.edits.len() > before;
         let wrong = fill(wanted, target, found.map(|(_, row)| row), &mark, plan);
-        plan.standing.tally.out_of_sync +=
+        plan.status.tally.out_of_sync +=
             if all_wrong { wrong.max(wanted.vips.len()) } else { wrong };
         match found {
             Some((uuid, _)) if wanted.shared => {
@@ -65,7 +60,7 @@ pub fn diff(service: &Key, rows: &[Wanted], ovn: Northbound, plan: &mut Plan) {
 
     for (uuid, row, vip) in holdings.into_iter().filter(|it| !kept.contains(&(it.0, it.2))) {
         let (stale, mark) = (vip.map_or(row.get("vips").len(), |_| 1), Some(mark.clone()));
-        plan.standing.tally.out_of_sync += stale;
+        plan.status.tally.out_of_sync += stale;
         plan.edits.push(match vip {
             Some(vip) => Edit::Remove { row: uuid.clone(), vip: vip.into(), mark },
             None => Edit::Delete { row: uuid.clone(), mark },

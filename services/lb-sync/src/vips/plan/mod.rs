@@ -9,88 +9,28 @@ mod model;
 mod rows;
 #[cfg(test)]
 mod tests;
+mod types;
 
-use std::{
-    collections::{BTreeMap, HashMap},
-    net::{IpAddr, SocketAddr},
-    sync::Arc,
-};
+use std::{collections::BTreeMap, net::SocketAddr};
 
-use cadastre_controller::{Finding, Key, Object};
+use cadastre_controller::{Finding, Key};
 use cadastre_ledger::Family;
 
-pub use self::rows::{Networks, networks, tidy};
 use self::{
     backends::Backends,
     contest::{Contest, Verdict},
     diff::diff,
     rows::{LONGEST_AFFINITY, Wanted},
 };
-use super::{backlog::Standing, northbound::Northbound, transaction::Edit};
-use crate::{
-    flags::{Layout, Settings},
-    objects::{Role, Service, Slice},
+pub use self::{
+    rows::{Networks, networks, tidy},
+    types::{ExternalOwner, Plan, Situation, reason},
 };
-
-pub mod reason {
-    pub const NOT_HONOURED: &str = "NotHonoured";
-    pub const ANNOTATION: &str = "AnnotationFailed";
-    pub const BACKEND: &str = "BackendLeftOut";
-    pub const CONFLICT: &str = "VIPConflict";
-    pub const WITHHELD: &str = "AddressWithheld";
-    pub const CONTESTED: &str = "AddressContested";
-    pub const SOURCE_RANGES: &str = "SourceRangesNotEnforced";
-    pub const SEVERAL_VPCS: &str = "SeveralVPCs";
-    pub const NO_VPC: &str = "VPCNotFound";
-    pub const NO_SWITCH: &str = "NoLogicalSwitch";
-    pub const FAILED: &str = "ProgrammingFailed";
-    /// Those that are findings.
-    pub const LASTING: &[&str] = &[
-        BACKEND,
-        CONFLICT,
-        WITHHELD,
-        CONTESTED,
-        SOURCE_RANGES,
-        SEVERAL_VPCS,
-        NO_VPC,
-        NO_SWITCH,
-        FAILED,
-    ];
-}
-
-/// Who, other than a Service, has an external IP.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Title {
-    /// The ledger is being asked.
-    Unknown,
-    Clear,
-    InCluster(String),
-    InLedger(String),
-}
-
-/// All that bears on one Service, outside OVN.
-#[derive(Clone, Default)]
-pub struct Situation {
-    pub service: Option<Arc<Object<Service>>>,
-    pub slices: Vec<Arc<Object<Slice>>>,
-    pub pod_vpcs: HashMap<Key, String>,
-    pub networks: Arc<Networks>,
-    /// The other Services that have any of its addresses.
-    pub rivals: Vec<Arc<Object<Service>>>,
-    pub titles: HashMap<IpAddr, Title>,
-}
-
-#[derive(Debug, Default)]
-pub struct Plan {
-    /// To be made all at once.
-    pub edits: Vec<Edit>,
-    pub standing: Standing,
-    pub findings: Vec<Finding>,
-    /// What the Service asks for and does not get.
-    pub caveat: Option<String>,
-    /// Whether the edits leave nothing that should go.
-    pub complete: bool,
-}
+use super::northbound::Northbound;
+use crate::{
+    objects::{Role, Service},
+    settings::{Layout, Settings},
+};
 
 pub fn plan(settings: &Settings, key: &Key, situation: &Situation, ovn: Northbound) -> Plan {
     let mut plan = Plan { complete: true, ..Plan::default() };
@@ -105,19 +45,12 @@ pub fn plan(settings: &Settings, key: &Key, situation: &Situation, ovn: Northbou
         }
         _ => Vec::new(),
     };
-    plan.standing.tally.wanted += rows.iter().map(|row| row.vips.len()).sum::<usize>();
+    plan.status.tally.wanted += rows.iter().map(|row| row.vips.len()).sum::<usize>();
     diff(key, &rows, ovn, &mut plan);
     plan
 }
 
 impl Plan {
-    fn report(&mut self, reason: &'static str, note: String) {
-        let finding = Finding::new(reason, note);
-        if !self.findings.contains(&finding) {
-            self.findings.push(finding);
-        }
-    }
-
     fn want<'a>(&mut self, contest: &Contest<'a>) -> Vec<Wanted<'a>> {
         let &Contest { settings, object, service, situation, .. } = contest;
         let backends = Backends::choose(settings, service, situation, self);
@@ -126,7 +59,7 @@ impl Plan {
             self.report(reason::NO_VPC, note);
             return Vec::new();
         };
-        self.standing.vpc = Some((backends.vpc.into(), service.metadata.annotations.vpc.clone()));
+        self.status.vpc = Some((backends.vpc.into(), service.metadata.annotations.vpc.clone()));
 
         let mut rows = BTreeMap::new();
         for (address, role) in service.addresses() {
@@ -148,12 +81,12 @@ impl Plan {
                     continue;
                 }
                 if verdict == Verdict::Wait {
-                    self.standing.tally.wanted += 1;
-                    self.standing.tally.out_of_sync += 1;
+                    self.status.tally.wanted += 1;
+                    self.status.tally.out_of_sync += 1;
                     continue;
                 }
                 if role == Role::LoadBalancer {
-                    self.standing.exposed.insert(address);
+                    self.status.exposed.insert(address);
                 }
                 let key = object.meta.key();
                 let row =

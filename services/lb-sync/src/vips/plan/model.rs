@@ -9,12 +9,12 @@ use cadastre_ovsdb::{
 };
 use serde_json::{Value, json};
 
-use super::{Plan, Situation, Title, networks, plan, tidy};
+use super::{ExternalOwner, Plan, Situation, networks, plan, tidy};
 use crate::{
-    flags::{Layout, Settings},
     objects::{Role, Service, Slice, Subnet, Vpc},
+    settings::{Layout, Settings},
     vips::{
-        northbound::{Catalogue, Northbound, tag},
+        northbound::{Northbound, RowIndex, tag},
         transaction::{Edit, Target},
     },
 };
@@ -38,7 +38,7 @@ pub struct World {
     pub vpcs: Vec<Arc<Object<Vpc>>>,
     pub subnets: Vec<Arc<Object<Subnet>>>,
     /// Of every external IP.
-    pub title: Option<Title>,
+    pub title: Option<ExternalOwner>,
     pub rows: BTreeMap<String, Balancer>,
     pub commits: usize,
 }
@@ -83,19 +83,19 @@ impl World {
         let tables = json!({
             "Load_Balancer": Value::from_iter(rows), "Logical_Switch": Value::from_iter(switches),
         });
-        let (changes, mut catalogue) = (replica.apply(tables).unwrap(), Catalogue::new("uid"));
-        catalogue.absorb(&changes, &replica);
-        read(Northbound { replica: &replica, catalogue: &catalogue })
+        let (changes, mut index) = (replica.apply(tables).unwrap(), RowIndex::new("uid"));
+        index.absorb(&changes, &replica);
+        read(Northbound { replica: &replica, index: &index })
     }
 
     fn situation(&self, key: &Key) -> Situation {
         let (own, rivals): (Vec<_>, Vec<_>) =
             self.services.iter().cloned().partition(|service| service.meta.key() == *key);
         let addresses = own.iter().flat_map(|it| &it.body).flat_map(Service::addresses);
-        let title = self.title.clone().unwrap_or(Title::Clear);
+        let title = self.title.clone().unwrap_or(ExternalOwner::Clear);
         let is_own = |slice: &&Arc<Object<Slice>>| slice.body.as_ref().unwrap().service == *key;
         Situation {
-            titles: addresses
+            external_owners: addresses
                 .filter(|it| it.1 == Role::ExternalIp)
                 .map(|it| (it.0, title.clone()))
                 .collect(),
@@ -121,7 +121,7 @@ impl World {
         for commits in 0..4 {
             let mut edits = self.with_ovn(|ovn| {
                 let keys = self.services.iter().map(|it| it.meta.key());
-                let keys = keys.chain(ovn.catalogue.owners().cloned());
+                let keys = keys.chain(ovn.index.owners().cloned());
                 let plans = keys.map(|key| plan(&self.settings, &key, &self.situation(&key), ovn));
                 let edits: Vec<Edit> = plans.flat_map(|plan| plan.edits).collect();
                 let networks = networks(&self.settings, &self.vpcs, &self.subnets);

@@ -6,13 +6,13 @@ use std::{
 };
 
 use cadastre_controller::{Key, Object};
-use cadastre_ovsdb::Datum;
+use cadastre_ovsdb::{Datum, Row};
 
 use crate::{
-    flags::{Layout, Settings},
     objects::{Protocol, Subnet, Vpc},
+    settings::{Layout, Settings},
     vips::{
-        northbound::{Northbound, tag},
+        northbound::{Northbound, Uuid, tag},
         transaction::{Edit, Form},
     },
 };
@@ -135,8 +135,16 @@ pub fn tidy(settings: &Settings, networks: &Networks, ovn: Northbound) -> Vec<Ed
     };
     let unused = ovn.shared_rows().filter(|(vpc, uuid, row)| {
         let name = row.text("name");
-        let chosen = || super::diff::shared_row(name, ovn).is_some_and(|(it, _)| it == *uuid);
+        let chosen = || shared_row(name, ovn).is_some_and(|(it, _)| it == *uuid);
         row.get("vips").is_empty() && !(in_use(vpc, name) && chosen())
     });
     unused.map(|(_, uuid, _)| Edit::Delete { row: uuid.clone(), mark: None }).collect()
+}
+
+/// The shared row that a name means. If kube-ovn has made one beside ours, it is kube-ovn's.
+/// Another cluster's row of that name is neither.
+pub fn shared_row<'a>(name: &str, ovn: Northbound<'a>) -> Option<(&'a Uuid, &'a Row)> {
+    let mut rows = ovn.named(name);
+    rows.retain(|(_, row)| ovn.is_ours(row) || !row.get("external_ids").contains_key(tag::CLUSTER));
+    rows.into_iter().min_by_key(|(_, row)| ovn.is_ours(row))
 }

@@ -5,13 +5,13 @@ use rand::{RngExt, SeedableRng, rngs::StdRng, seq::IndexedRandom};
 use serde_json::{Value, json};
 
 use super::{
-    Title,
+    ExternalOwner,
     model::{Balancer, World},
     reason,
 };
 use crate::{
-    flags::Layout,
     objects::{Service, Slice, object},
+    settings::Layout,
 };
 
 /// A Service on TCP port 80 of `10.96.0.<number>`, and older the lower that is.
@@ -91,7 +91,7 @@ fn backends_are_of_the_vips_family_and_their_own_slices_port_sorted_and_unique()
         slice("a", "FQDN", json!([{"port": 8080}]), json!([at("example.org")])),
         slice("a", "IPv4", Value::Null, Value::Null),
     ];
-    assert_eq!(world.plan("a").standing.tally.out_of_sync, 6);
+    assert_eq!(world.plan("a").status.tally.out_of_sync, 6);
     assert_eq!(world.settle(), 1);
     assert_eq!(
         world.vips(),
@@ -275,13 +275,13 @@ fn a_port_out_of_range_costs_only_its_own_backends() {
 
 #[test]
 fn an_external_ip_captures_nothing() {
-    let taken = |title: fn(String) -> Title| Some(title("another".into()));
+    let taken = |title: fn(String) -> ExternalOwner| Some(title("another".into()));
     for (address, title, row, reasons) in [
         ("10.96.0.2", None, None, &[reason::WITHHELD][..]),
         ("192.0.2.2", None, None, &[reason::WITHHELD]),
-        ("192.0.2.1", taken(Title::InCluster), None, &[reason::WITHHELD]),
-        ("192.0.2.1", taken(Title::InLedger), None, &[reason::WITHHELD]),
-        ("192.0.2.1", Some(Title::Unknown), None, &[]),
+        ("192.0.2.1", taken(ExternalOwner::InCluster), None, &[reason::WITHHELD]),
+        ("192.0.2.1", taken(ExternalOwner::InLedger), None, &[reason::WITHHELD]),
+        ("192.0.2.1", Some(ExternalOwner::Unknown), None, &[]),
         ("192.0.2.1", None, Some("192.0.2.1:80"), &[reason::CONFLICT]),
         ("192.0.2.1", None, Some("192.0.2.1"), &[reason::CONFLICT]),
     ] {
@@ -304,7 +304,7 @@ fn an_external_ip_captures_nothing() {
 fn the_ledger_removes_no_vip() {
     let mut world = world_of(Layout::PerService, json!({"spec": {"externalIPs": ["192.0.2.1"]}}));
     world.settle();
-    world.title = Some(Title::InLedger("another".into()));
+    world.title = Some(ExternalOwner::InLedger("another".into()));
     assert_eq!((world.settle(), world.reasons("a")), (0, vec![reason::CONTESTED]));
 }
 
@@ -383,6 +383,6 @@ fn any_history_ends_as_a_fresh_start_would_with_each_vip_once_and_others_rows_un
             world.rows.values().flat_map(|row| row.vips.keys().map(|vip| (&row.protocol, vip)));
         assert_eq!(BTreeSet::from_iter(vips).len(), world.vips().len(), "{:#?}", world.vips());
         assert_eq!(world.rows[&id], theirs);
-        assert_eq!(["a", "b", "c"].map(|it| world.plan(it).standing.tally.out_of_sync), [0; 3]);
+        assert_eq!(["a", "b", "c"].map(|it| world.plan(it).status.tally.out_of_sync), [0; 3]);
     }
 }

@@ -1,0 +1,213 @@
+//! Four controllers, one of each shape that the engine serves.
+
+use std::{
+    collections::BTreeMap,
+    net::Ipv4Addr,
+    sync::{Arc, Mutex, PoisonError},
+    time::Duration,
+};
+
+use cadastre_claims::{Controller, Draw, Keep, Key, Object, Plan, Request, Role, Situation};
+use cadastre_ledger::{Block, Claim, Family, Pool, PoolKey, Want};
+
+pub const SPACE: &str = "default";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Shape {
+    /// As node-ipam: a prefix that is written once.
+    Nodes,
+    /// As lb-sync: an address that can be named, changed and given up.
+    Services,
+    /// As pool-ipam: an object that is created for a tenant, and grows.
+    Slices,
+    /// As ip-repair: addresses that others write.
+    Mirror,
+}
+
+impl Shape {
+    pub const ALL: [Self; 4] = [Self::Nodes, Self::Services, Self::Slices, Self::Mirror];
+
+    pub fn manager(self) -> &'static str {
+        ["c/nodes", "c/services", "c/slices", "c/mirror"][self as usize]
+    }
+
+    pub fn role(self, write_grace: Duration) -> Role {
+        match self {
+            Self::Nodes | Self::Services => Role::Granter { purpose: "p" },
+            Self::Slices => Role::Creator { write_grace },
+            Self::Mirror => Role::Mirror { purpose: "p", unpooled: false },
+        }
+    }
+
+    /// The prefix length of the blocks that its owners carry.
+    pub fn unit(self) -> u8 {
+        if self == Self::Nodes { 30 } else { 32 }
+    }
+
+    /// The `n`th of the 32 blocks of its pool.
+    pub fn block(self, n: u8) -> Block {
+        self.prefix(n << (32 - self.unit()), self.unit())
+    }
+
+    pub fn range(self) -> Block {
+        self.prefix(0, self.unit() - 5)
+    }
+
+    fn prefix(self, offset: u8, len: u8) -> Block {
+        Block::containing(Ipv4Addr::new(10, self as u8, 0, offset).into(), len).expect("a length")
+    }
+
+    /// `blocks`, cut into its units.
+    pub fn units(self, blocks: impl Iterator<Item = Block>) -> Vec<Block> {
+        let mut units = Vec::new();
+        for block in blocks {
+            let (first, count) = (block.low() as u8, (block.high() - block.low() + 1) as u8);
+            let offsets = (first..first + count).step_by(1 << (32 - self.unit()));
+            units.extend(offsets.map(|offset| self.prefix(offset, self.unit())));
+        }
+        units
+    }
+
+    pub fn pool(self) -> Pool {
+        let key = PoolKey::new(SPACE, self.manager(), "pool");
+        match self {
+            Self::Mirror => Pool::reserved(key, [self.range()]),
+            // At once, so that an address which is freed too soon is soon given twice.
+            _ => Pool { reuse_delay: Duration::ZERO, ..Pool::drawing(key, [self.range()]) },
+        }
+    }
+}
+
+/// An owner of any shape.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Body {
+    pub carried: Vec<Block>,
+    /// For a Service.
+    pub wish: Wish,
+    /// One that it uses with no claim.
+    pub address: Option<Block>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Wish {
+    #[default]
+    Any,
+    Named(Block),
+    Nothing,
+}
+
+impl Body {
+    /// What it would ask for, unless it is a slice.
+    pub fn lacks(&self, shape: Shape) -> Option<Want> {
+        match (shape, self.wish) {
+            (Shape::Nodes, _) if self.carried.is_empty() => Some(Want::Prefix(Family::V4, 30)),
+            (Shape::Services, Wish::Any) if self.carried.is_empty() => {
+                Some(Want::Count(Family::V4, 1))
+            }
+            (Shape::Services, Wish::Named(it)) if self.carried != [it] => Some(Want::Named(it)),
+            _ => None,
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub enum Write {
+    Carry(Vec<Block>),
+    Delete,
+    /// Changes only the version.
+    Touch,
+}
+
+pub struct Model {
+    shape: Shape,
+    pools: Arc<[Pool]>,
+    /// How many addresses each tenant should have, as its watch has shown.
+    tenants: Mutex<BTreeMap<Key, u64>>,
+}
+
+impl Model {
+    pub fn new(shape: Shape) -> Self {
+        Self { shape, pools: [shape.pool()].into(), tenants: Mutex::default() }
+    }
+
+    pub fn tenants(&self) -> std::sync::MutexGuard<'_, BTreeMap<Key, u64>> {
+        self.tenants.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn plan_slice(&self, at: &Situation<Self>) -> Plan<Write> {
+        let size = at.related.copied().unwrap_or_else(|| self.tenants().get(at.key).copied());
+        let want = match (at.owner.map(|it| &it.body), size, at.claim) {
+            (Some(Err(_)), ..) | (None, None, _) => return Plan::default(),
+            (Some(Ok(_)), None, _) => {
+                let write = Some(Write::Delete);
+                return Plan { write, needs_live_read: true, keep: Keep::All, ..Plan::default() };
+            }
+            (None, _, Some(claim)) => claim.blocks().next().map(Want::Named),
+            (Some(Ok(body)), Some(size), _) if body.carried.len() as u64 >= size => None,
+            (_, Some(size), _) => Some(Want::Count(Family::V4, size)),
+        };
+        Plan { keep: Keep::all_if(want.is_some()), request: want.map(request), ..Plan::default() }
+    }
+}
+
+fn request(want: Want) -> Request {
+    let draws = vec![Draw { pools: vec!["pool".into()], wants: vec![want] }];
+    Request { draws, ..Request::default() }
+}
+
+impl Controller for Model {
+    type Owner = Body;
+    /// The size of a slice's tenant.
+    type Related = Option<u64>;
+    type Write = Write;
+
+    fn pools(&self) -> Arc<[Pool]> {
+        self.pools.clone()
+    }
+
+    fn carried(&self, owner: &Body) -> Vec<Block> {
+        owner.carried.clone()
+    }
+
+    fn in_use(&self, owner: &Body) -> Vec<Block> {
+        Vec::from_iter(owner.address)
+    }
+
+    fn named(&self, owner: &Object<Body>) -> Vec<Block> {
+        match owner.body.as_ref().ok().and_then(|body| body.lacks(self.shape)) {
+            Some(Want::Named(block)) if !owner.meta.is_terminating() => vec![block],
+            _ => Vec::new(),
+        }
+    }
+
+    fn may_receive(&self, owner: &Object<Body>, block: Block) -> bool {
+        match owner.body.as_ref().ok().and_then(|body| body.lacks(self.shape)) {
+            Some(Want::Named(named)) => block.contains(named),
+            want => want.is_some() || self.shape == Shape::Slices,
+        }
+    }
+
+    fn plan(&self, at: &Situation<Self>) -> Plan<Write> {
+        if self.shape == Shape::Slices {
+            return self.plan_slice(at);
+        }
+        let Some((owner, body)) = at.decoded().filter(|(it, _)| !it.meta.is_terminating()) else {
+            return Plan::default();
+        };
+        let awaited = self.shape.units(at.pending.blocks()).into_iter();
+        Plan {
+            keep: Keep::Only(awaited.filter(|it| self.may_receive(owner, *it)).collect()),
+            write: (body.wish == Wish::Nothing && !body.carried.is_empty())
+                .then_some(Write::Carry(Vec::new())),
+            request: body.lacks(self.shape).map(request),
+            ..Plan::default()
+        }
+    }
+
+    fn publish(&self, at: &Situation<Self>, claim: &Claim) -> Option<Write> {
+        Some(Write::Carry(match self.shape {
+            Shape::Slices => self.shape.units(claim.blocks()),
+            shape => vec![*shape.units(at.pending.blocks()).first()?],
+        }))
+    }
+}
