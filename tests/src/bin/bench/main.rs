@@ -13,6 +13,7 @@ mod nodes;
 mod pool_ipam;
 mod route_sync;
 mod tree;
+mod watch;
 
 use clap::Parser;
 use futures::{FutureExt, future::LocalBoxFuture};
@@ -35,6 +36,7 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("ip-repair", |bench| ip_repair::run(bench).boxed_local()),
     ("ip-repair-builtin", |bench| ip_repair::run_builtin(bench).boxed_local()),
     ("lb-sync", |bench| lb_sync::run(bench).boxed_local()),
+    ("watch", |bench| watch::run(bench).boxed_local()),
     ("idle", |bench| idle::run(bench).boxed_local()),
 ];
 
