@@ -10,7 +10,7 @@ TARGET := $(or $(CARGO_TARGET_DIR),target)
 PAGE := shared/survey/src/map/page
 
 .DEFAULT_GOAL := help
-.PHONY: help demo demo-check generate tools test conformance chaos bench lint
+.PHONY: help demo demo-check generate tools test conformance simulate chaos bench lint
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -46,6 +46,9 @@ conformance: tools ## Run the tests that need other projects' files (FIXTURES=fo
 	@test -d "$(FIXTURES)" || { echo "set FIXTURES to the folder that docs/development.md describes" >&2; exit 1; }
 	cargo build --workspace --locked --bins --tests
 	CADASTRE_FIXTURES="$(abspath $(FIXTURES))" cargo test --workspace --locked --no-fail-fast -- --ignored conformance_
+
+simulate: ## Run the claims engine under simulated faults (S=flags, such as --planted)
+	cargo run --quiet --locked --profile simulate --package cadastre-simulation -- $(S)
 
 chaos: tools ## Run the fault campaign on release builds (C=flags, such as --seed=7)
 	cargo build --workspace --locked --release --bins
