@@ -102,7 +102,9 @@ impl World {
             answer.unknowns.iter().flat_map(|it| &it.unconfirmed).map(|it| &it.key).collect();
         let claims = answer.paths.iter().flat_map(|path| &path.claims);
         let certain = claims.filter(|it| !unconfirmed.contains(&it.key));
-        let holders: Vec<Name> = certain.map(|it| it.key.uid.clone()).collect();
+        let since = |claim: &Claim| claim.holdings.iter().map(|it| it.since.0 - EPOCH).max();
+        let holders: Vec<(Name, Millis)> =
+            certain.map(|it| (it.key.uid.clone(), since(it).unwrap_or_default())).collect();
         if holders.is_empty() && !answer.unknowns.is_empty() {
             self.tally.answers.1 += 1;
             return;

@@ -2,7 +2,7 @@
 
 use crate::{
     controllers::Shape,
-    scenario::{Bug, Millis, Tally},
+    scenario::{Bug, Fault, Millis, Tally},
     world::{Action, World},
 };
 
@@ -82,6 +82,10 @@ fn tick(world: &mut World) {
         world.tick_allocators();
     }
     world.judge_whois();
+    if world.now == STORM - 1000 {
+        // What a watch misses any earlier is soon covered up by the next object of that name.
+        world.rates[Fault::MissedWatchEvent as usize] *= 100.0;
+    }
     match world.now {
         ..STORM => world.inject(),
         STORM => {

@@ -41,20 +41,24 @@ impl Truth {
     }
 
     /// What is wrong with saying that `holders` had `block` at that time, and if `is_complete` nobody else.
+    /// With each comes when its claim was made.
     pub fn fault(
         &self,
         block: Block,
         at: Millis,
-        holders: &[Name],
+        holders: &[(Name, Millis)],
         is_complete: bool,
     ) -> Option<String> {
         let tenures = self.tenures.get(&block).map_or(&[][..], Vec::as_slice);
         let is_near = |span: &Span| span.0 <= at && at - LAG <= span.1;
-        for holder in holders {
+        for (holder, claimed) in holders {
             let own = || tenures.iter().filter(|(it, _)| it == holder).map(|(_, span)| span);
             // One that gave it up and took it again, all within a gap, counts as having kept it.
             let is_between = own().any(|it| it.1 <= at) && own().any(|it| it.0 >= at);
-            let waited = self.waits.get(holder).into_iter().flatten().any(is_near);
+            // A grant from a watch that lags may be for one that has left. Its release takes a while too.
+            let is_new = at - claimed <= LAG;
+            let waited =
+                self.waits.get(holder).into_iter().flatten().any(|it| is_new || is_near(it));
             if !own().any(is_near) && !is_between && !waited {
                 return Some(format!(
                     "{holder} did not have it; it did in {:?}",
@@ -62,8 +66,9 @@ impl Truth {
                 ));
             }
         }
-        let missed =
-            |(it, span): &&(Name, Span)| span.0 < at - LAG && at < span.1 && !holders.contains(it);
+        let missed = |(it, span): &&(Name, Span)| {
+            span.0 < at - LAG && at < span.1 && holders.iter().all(|(holder, _)| holder != it)
+        };
         let (holder, span) = tenures.iter().find(missed).filter(|_| is_complete)?;
         Some(format!("{holder} had it in {span:?}"))
     }

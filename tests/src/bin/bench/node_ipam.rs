@@ -42,7 +42,7 @@ impl Granter {
     /// Each logs a line for each Node. Counting those costs the API server nothing, as a watch would.
     async fn granted(&self, nodes: usize) {
         let (process, line): (&Process, _) = match self {
-            Self::Cadastre(both) => (&both.1, "granted pod CIDRs"),
+            Self::Cadastre(both) => (&both.1, "granted"),
             Self::ControllerManager(process) => (process, "Set node PodCIDR"),
         };
         let (mut log, mut unread, mut seen) =
