@@ -81,12 +81,12 @@ impl Ledger {
     /// What is known of a block. `unstored` are gaps that the caller knows of, and the ledger not yet.
     pub fn answer(&self, question: Question, unstored: &[Gap]) -> Answer {
         let Question { block, space, at, limit } = question;
-        let mut paths = self.lookup(block, at, limit);
-        paths.retain(|path| space.is_empty() || path.space == space);
+        let mut paths = self.lookup_in(space, block, at, limit);
+        let unmet = self.unmet_delegates(&paths, block);
 
         let oldest = self.origin.known_since.max(self.horizon());
         let too_old = Gap { until: Some(oldest), ..Gap::open("", Cause::Trimmed, Time(i64::MIN)) };
-        let gaps = || self.gaps().map(Arc::as_ref).chain(unstored).chain([&too_old]);
+        let gaps = || self.gaps().map(Arc::as_ref).chain(unstored).chain(&unmet).chain([&too_old]);
         let trimmed = gaps().filter(|it| it.cause == Cause::Trimmed && self.reaches(it, question));
         let known_since = trimmed.filter_map(|gap| gap.until).max().unwrap_or(oldest);
 
@@ -97,7 +97,9 @@ impl Ledger {
             unknowns.iter().flat_map(|it| &it.unconfirmed).map(|claim| &claim.key).collect();
         let claims = paths.iter().flat_map(|path| &path.claims);
         let certain = claims.filter(|claim| !unconfirmed.contains(&claim.key));
-        let settled = certain.flat_map(|it| it.blocks()).collect::<AddressSet>().contains(block);
+        // A parent says nothing of who is under it.
+        let own = certain.flat_map(|it| it.addresses().without(it.delegated()).ranges().to_vec());
+        let settled = own.collect::<AddressSet>().contains(block);
         if at.is_some() {
             for path in &mut paths {
                 path.claims.retain(|claim| !unconfirmed.contains(&claim.key));
@@ -106,6 +108,22 @@ impl Ledger {
         // Where the holder is known, it does not matter what else is not.
         unknowns.retain(|it| !settled || !it.unconfirmed.is_empty() || it.cause == Cause::Trimmed);
         Answer { paths, unknowns, known_since }
+    }
+
+    /// A gap for each delegate there that the ledger has not heard from, as after it was lost.
+    fn unmet_delegates(&self, paths: &[Lookup], block: Block) -> Vec<Gap> {
+        let mut unmet = BTreeSet::new();
+        for Lookup { claims, pools, .. } in paths {
+            let parents = claims.iter().filter(|claim| claim.delegated().overlaps(block));
+            unmet.extend(parents.filter_map(|claim| claim.delegate()).filter(|delegate| {
+                !self.coverage.controllers.contains_key(*delegate)
+                    && pools.iter().all(|pool| pool.key.manager != **delegate)
+            }));
+        }
+        unmet
+            .into_iter()
+            .map(|it| Gap::open(it.clone(), Cause::ManagerAway, Time::default()))
+            .collect()
     }
 
     /// Whether the gap could hide a change to the block.
@@ -121,7 +139,9 @@ impl Ledger {
             pool.key.manager == gap.manager && meets(gap, pool.since, end)
         };
         let own_claim = |it: Tenure| {
-            it.claim.key.manager == gap.manager && meets(gap, it.holding.since, it.end)
+            let is_delegate = it.claim.delegate() == Some(&gap.manager);
+            (it.claim.key.manager == gap.manager || is_delegate)
+                && meets(gap, it.holding.since, it.end)
         };
         self.pools_ever(question).any(own_pool)
             || self.tenures(question).any(own_claim)
@@ -144,7 +164,9 @@ impl Ledger {
                 && pool.since <= at
                 && end.is_none_or(|end| at < end)
         });
-        let ranges = pools.flat_map(|(pool, _)| pool.addresses().ranges().to_vec());
+        let ranges = pools
+            .filter(|(pool, _)| !pool.delegated)
+            .flat_map(|(pool, _)| pool.addresses().ranges().to_vec());
         !ranges.collect::<AddressSet>().contains(question.block)
     }
 
@@ -207,9 +229,9 @@ impl Ledger {
         &'a self,
         ask: Question<'a>,
     ) -> impl Iterator<Item = (&'a Pool, Option<Time>)> {
-        let resolved = self.spaces.values().flat_map(|space| space.pools.values());
+        let resolved = self.spaces.values().flat_map(|space| space.pools());
         let live =
-            resolved.filter(move |it| it.extent.overlaps(ask.block)).map(|it| (&*it.pool, None));
+            resolved.filter(move |it| it.extent.overlaps(ask.block)).map(|it| (&**it.pool, None));
         let ended = self.history.overlapping(ask.block).filter_map(|past| match &past.what {
             Ended::Pool(pool) => Some((&**pool, Some(past.until))),
             Ended::Claim { .. } => None,

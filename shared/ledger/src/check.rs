@@ -28,6 +28,12 @@ impl Claim {
         self.owner.check()?;
         limits::check_name("the space", &self.space)?;
         limits::check_count(&"blocks in a claim", self.holdings.len(), limits::CLAIM_BLOCKS)?;
+        if let Some(delegate) = self.delegate() {
+            limits::check_name("the delegate", delegate)?;
+            if *delegate == self.key.manager {
+                return Err(Error::Invalid(format!("{delegate} cannot delegate to itself")));
+            }
+        }
         let tidy =
             self.holdings.is_sorted_by(|a, b| a.block < b.block && !a.block.overlaps(b.block));
         if self.holdings.is_empty() || !tidy {
@@ -49,7 +55,12 @@ impl Pool {
         limits::check_text("the description", &self.description, limits::DESCRIPTION_BYTES)?;
         limits::check_count(&"ranges in a pool", self.ranges.len(), limits::POOL_RANGES)?;
         limits::check_count(&"exclusions in a pool", self.exclusions.len(), limits::POOL_RANGES)?;
-        if self.ranges.is_empty() {
+        if self.delegated && self.reserved {
+            return Err(Error::Invalid(format!(
+                "pool {name} cannot be both reserved and delegated"
+            )));
+        }
+        if self.ranges.is_empty() && !self.delegated {
             return Err(Error::Invalid(format!("pool {name} needs at least one range")));
         }
         if self.reuse_delay > MAX_REUSE_DELAY {

@@ -57,7 +57,7 @@ pub struct Holding {
     pub since: Time,
 }
 
-/// The blocks of a claim. Most have one, which then needs no allocation of its own.
+/// The blocks of a claim, and what of them is delegated. Most have one, which then needs no allocation of its own.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Holdings(Stored);
 
@@ -66,6 +66,15 @@ enum Stored {
     One(Holding),
     /// Never just one.
     Other(Box<[Holding]>),
+    Delegated(Box<Delegated>),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+struct Delegated {
+    holdings: Box<[Holding]>,
+    delegate: Name,
+    /// Some or all of the holdings, and never none.
+    addresses: AddressSet,
 }
 
 impl Default for Holdings {
@@ -97,6 +106,7 @@ impl Deref for Holdings {
         match &self.0 {
             Stored::One(only) => std::slice::from_ref(only),
             Stored::Other(all) => all,
+            Stored::Delegated(it) => &it.holdings,
         }
     }
 }
@@ -125,6 +135,56 @@ impl Claim {
         self.blocks().collect()
     }
 
+    /// The one other manager that may draw from it.
+    pub fn delegate(&self) -> Option<&Name> {
+        if let Stored::Delegated(it) = &self.holdings.0 { Some(&it.delegate) } else { None }
+    }
+
+    /// What its delegate may draw from. That is all of it, except for what has been added since
+    /// without naming the delegate.
+    pub fn delegated(&self) -> &AddressSet {
+        if let Stored::Delegated(it) = &self.holdings.0 { &it.addresses } else { AddressSet::EMPTY }
+    }
+
+    /// What it holds and has not delegated, if it has a delegate.
+    pub fn withheld(&self) -> AddressSet {
+        self.delegate().map(|_| self.addresses().without(self.delegated())).unwrap_or_default()
+    }
+
+    /// [`Claim::delegating`] all that is not `withheld`.
+    pub fn delegating_all_but(self, delegate: &str, withheld: &AddressSet) -> Self {
+        if delegate.is_empty() && self.delegate().is_none() {
+            return self;
+        }
+        let addresses = self.addresses().without(withheld);
+        self.delegating(delegate, &addresses)
+    }
+
+    /// Whether all of `block` is delegated to `manager`.
+    pub fn delegates(&self, block: Block, manager: &str) -> bool {
+        self.delegate().is_some_and(|it| it == manager) && self.delegated().contains(block)
+    }
+
+    /// The same claim, with just what it has of `addresses` delegated. An empty name delegates nothing.
+    pub fn delegating(mut self, delegate: &str, addresses: &AddressSet) -> Self {
+        let addresses = self.addresses().intersection(addresses);
+        self.holdings = if delegate.is_empty() || addresses.is_empty() {
+            self.holdings.to_vec().into()
+        } else {
+            let (holdings, delegate) = ((*self.holdings).into(), delegate.into());
+            Holdings(Stored::Delegated(Delegated { holdings, delegate, addresses }.into()))
+        };
+        self
+    }
+
+    /// Each block of what is delegated, with the held block that it is in.
+    pub(crate) fn delegated_blocks(&self) -> impl Iterator<Item = (Block, Block)> {
+        self.blocks().flat_map(|held| {
+            let part = AddressSet::from_iter([held]).intersection(self.delegated());
+            Vec::from_iter(part.blocks().map(|block| (block, held)))
+        })
+    }
+
     /// The same claim with only the holdings that `keep` passes, unless there are none.
     pub(crate) fn narrowed(&self, keep: impl Fn(&Holding) -> bool) -> Option<Self> {
         let holdings: Vec<Holding> = self.holdings.iter().copied().filter(keep).collect();
@@ -134,7 +194,11 @@ impl Claim {
     pub(crate) fn with(&self, mut holdings: Vec<Holding>) -> Self {
         holdings.sort_unstable();
         let (key, space, owner) = (self.key.clone(), self.space.clone(), self.owner.clone());
-        Self { key, space, owner, holdings: holdings.into() }
+        let claim = Self { key, space, owner, holdings: holdings.into() };
+        match self.delegate() {
+            Some(delegate) => claim.delegating(delegate, self.delegated()),
+            None => claim,
+        }
     }
 }
 

@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use crate::{Change, Claim, Cluster, Ended, Error, Gap, Ledger, Name, Pool, Record, limits};
+use crate::{
+    Change, Claim, ClaimKey, Cluster, Controller, Ended, Error, Gap, Ledger, Name, Past, Pool,
+    PoolKey, Record, limits,
+};
 
 /// The cluster that a manager belongs to: `kubernetes` for `kubernetes/node-ipam`.
 pub fn cluster_of(manager: &str) -> Option<&str> {
@@ -68,28 +71,53 @@ impl Ledger {
     }
 
     fn rename(&mut self, from: &str, to: &str) -> Result<(), Error> {
+        let renamed = |manager: &Name| -> Name {
+            match cluster_of(manager) == Some(from) {
+                true => format!("{to}{}", &manager[from.len()..]).into(),
+                false => manager.clone(),
+            }
+        };
+        let pool = |it: &Pool| {
+            Arc::new(Pool {
+                key: PoolKey { manager: renamed(&it.key.manager), ..it.key.clone() },
+                ..it.clone()
+            })
+        };
+        let claim = |it: &Claim| {
+            let key = ClaimKey { manager: renamed(&it.key.manager), ..it.key.clone() };
+            let delegate = it.delegate().map(renamed).unwrap_or_default();
+            Claim { key, ..it.clone() }.delegating(&delegate, it.delegated())
+        };
+        let past = |it: &Past| {
+            let mut past = it.clone();
+            match &mut past.what {
+                Ended::Claim { claim: it, .. } => *it = claim(it),
+                Ended::Pool(it) => *it = pool(it),
+            }
+            Arc::new(past)
+        };
+        let managers = self.pools().map(|pool| &pool.key.manager).chain(self.claims.managers());
+        if managers.into_iter().any(|manager| cluster_of(manager) == Some(to)) {
+            return Err(Error::Invalid(format!("cluster {to} already has pools or claims")));
+        }
         let mut moves = Vec::new();
         for old in self.records() {
-            let mut new = old.clone();
-            let manager: &mut Name = match &mut new {
-                Record::Pool(pool) => &mut Arc::<Pool>::make_mut(pool).key.manager,
-                Record::Claim(claim) => &mut Arc::<Claim>::make_mut(claim).key.manager,
-                Record::Past(past) | Record::Rest(past) => match &mut Arc::make_mut(past).what {
-                    Ended::Claim { claim, .. } => &mut claim.key.manager,
-                    Ended::Pool(pool) => &mut Arc::make_mut(pool).key.manager,
-                },
-                Record::Gap(gap) => &mut Arc::<Gap>::make_mut(gap).manager,
-                Record::Controller(controller) => &mut controller.manager,
+            let new = match &old {
+                Record::Pool(it) => Record::Pool(pool(it)),
+                Record::Claim(it) => Record::Claim(claim(it).into()),
+                Record::Past(it) => Record::Past(past(it)),
+                Record::Rest(it) => Record::Rest(past(it)),
+                Record::Gap(it) => {
+                    Record::Gap(Gap { manager: renamed(&it.manager), ..Gap::clone(it) }.into())
+                }
+                Record::Controller(it) => {
+                    Record::Controller(Controller { manager: renamed(&it.manager), ..it.clone() })
+                }
                 Record::Origin(_) | Record::Cluster(_) => continue,
             };
-            if cluster_of(manager) == Some(from) {
-                *manager = format!("{to}{}", &manager[from.len()..]).into();
+            if new != old {
                 new.check()?;
                 moves.push((old, new));
-            } else if cluster_of(manager) == Some(to)
-                && matches!(old, Record::Pool(_) | Record::Claim(_))
-            {
-                return Err(Error::Invalid(format!("cluster {to} already has pools or claims")));
             }
         }
         for (old, new) in moves {

@@ -2,7 +2,7 @@
 
 use std::{fmt::Display, sync::Arc};
 
-use crate::{AddressError, Block, Claim, Cluster, Name, PoolKey, Want};
+use crate::{AddressError, Block, Claim, Cluster, Family, Name, PoolKey, Want};
 
 /// A refusal. The ledger is as it was.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -18,6 +18,8 @@ pub enum Error {
     PoolOverlap { name: Name, other: Box<PoolKey>, at: Block },
     #[error("no room for {want} in pool {}", list(pools.iter().map(|pool| &pool.name)))]
     Exhausted { want: Want, pools: Vec<PoolKey> },
+    #[error("{}", nothing_delegated(pool, *family, elsewhere))]
+    NothingDelegated { pool: Box<PoolKey>, family: Family, elsewhere: Vec<Name> },
     #[error("{block} is held by {}", list(holders))]
     Held { block: Block, holders: Vec<Arc<Claim>> },
     #[error("{block} is reserved by pool {}", list(pools))]
@@ -41,6 +43,17 @@ impl From<AddressError> for Error {
     fn from(error: AddressError) -> Self {
         Self::Invalid(error.to_string())
     }
+}
+
+fn nothing_delegated(pool: &PoolKey, family: Family, elsewhere: &[Name]) -> String {
+    let PoolKey { space, manager, name } = pool;
+    let hint = match elsewhere {
+        [] => String::new(),
+        spaces => format!("; it is delegated in the space {}", list(spaces)),
+    };
+    format!(
+        "pool {name} is empty, as no {family} addresses for it are delegated to {manager} in the space {space}{hint}"
+    )
 }
 
 fn list(items: impl IntoIterator<Item = impl Display>) -> String {

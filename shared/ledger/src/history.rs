@@ -7,7 +7,7 @@ use std::{
     time::Duration,
 };
 
-use crate::{Block, Claim, Ended, Name, Past, Time};
+use crate::{Block, Claim, Ended, Name, Past, Pool, Time};
 
 /// How much history a ledger keeps.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,6 +43,8 @@ pub(crate) struct History {
     /// Those of either kind, under each of their blocks.
     by_block: BTreeSet<(Block, u64)>,
     by_manager: BTreeMap<Name, BTreeSet<u64>>,
+    /// The `entries` that are delegated pools, by manager. Those may have no block to be found by.
+    delegated_pools: BTreeSet<(Name, u64)>,
     /// The managers, by how many `entries` they have.
     shares: BTreeSet<(usize, Name)>,
     /// The latest departure for each hash of a [`namesake`].
@@ -121,6 +123,9 @@ impl History {
             self.rest_ends.insert((past.rests_until(), sequence));
         }
         self.by_block.extend(past.blocks().map(|block| (block, sequence)));
+        if matches!(&past.what, Ended::Pool(pool) if pool.delegated) {
+            self.delegated_pools.insert((past.manager().clone(), sequence));
+        }
         let Ended::Claim { claim, departed, rests_until } = &past.what else { return None };
         if *departed && !claim.owner.name.is_empty() {
             let latest = self.departures.entry(namesake_hash(claim)).or_default();
@@ -143,6 +148,7 @@ impl History {
         for block in past.blocks() {
             self.by_block.remove(&(block, sequence));
         }
+        self.delegated_pools.remove(&(past.manager().clone(), sequence));
         if let Some(hash) = past.claim().map(namesake_hash)
             && self.departures.get(&hash) == Some(&sequence)
         {
@@ -211,6 +217,15 @@ impl History {
         sequences.into_iter().filter_map(|it| self.get(it)).filter(move |past| match &past.what {
             Ended::Pool(pool) => pool.extent().overlaps(block),
             Ended::Claim { .. } => true,
+        })
+    }
+
+    /// The earlier forms of a manager's delegated pools, each with its end.
+    pub fn delegated_pools(&self, manager: &Name) -> impl Iterator<Item = (&Arc<Pool>, Time)> {
+        let own = self.delegated_pools.range((manager.clone(), 0)..=(manager.clone(), u64::MAX));
+        own.filter_map(|(_, sequence)| match &**self.get(*sequence)? {
+            Past { what: Ended::Pool(pool), until, .. } => Some((pool, *until)),
+            _ => None,
         })
     }
 

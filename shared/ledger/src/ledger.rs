@@ -1,11 +1,16 @@
 //! The state, and the one path by which it changes: writes, loads and followers all use `apply`.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, OnceLock},
+};
 
 use crate::{
-    Block, Change, Claim, Cluster, Ended, Mark, Name, Origin, Past, Record, Retention, Time, Tree,
+    ALL_SPACES, AddressSet, Block, Change, Claim, Cluster, Ended, Mark, Name, Origin, Past, Record,
+    Retention, Time, Tree,
     claims::Claims,
     coverage::Coverage,
+    delegation::Parents,
     history::{EntryKind, History},
     space::Space,
 };
@@ -17,6 +22,9 @@ pub struct Ledger {
     pub(crate) clusters: BTreeMap<Name, Name>,
     pub(crate) spaces: BTreeMap<Name, Space>,
     pub(crate) claims: Claims,
+    pub(crate) parents: Parents,
+    /// What the reserved pools of [`ALL_SPACES`] cover.
+    pub(crate) reserved_everywhere: OnceLock<AddressSet>,
     pub(crate) history: History,
     pub(crate) coverage: Coverage,
     pub(crate) retention: Retention,
@@ -57,7 +65,7 @@ impl Ledger {
 
     /// How many [`Ledger::records`] there are.
     pub fn record_count(&self) -> usize {
-        let pools: usize = self.spaces.values().map(|space| space.pools.len()).sum();
+        let pools: usize = self.spaces.values().map(|space| space.stored_pools().len()).sum();
         let ended = self.history.entries().len() + self.history.rests().len();
         let coverage = self.coverage.controllers.len() + self.coverage.gaps().len();
         1 + self.clusters.len() + pools + self.claims.len() + ended + coverage
@@ -112,6 +120,7 @@ impl Ledger {
             Record::Claim(claim) => {
                 self.edit_space(&claim.space, |space| space.add_claim(claim));
                 self.claims.insert(claim.clone());
+                self.parents.insert(claim);
             }
             Record::Past(past) => self.insert_entry(EntryKind::Past, past),
             Record::Rest(past) => self.insert_entry(EntryKind::Rest, past),
@@ -142,6 +151,7 @@ impl Ledger {
             Record::Claim(claim) => {
                 let old = self.claims.take(&claim.key)?;
                 self.edit_space(&old.space, |space| space.remove_claim(&old));
+                self.parents.remove(&old);
                 Record::Claim(old)
             }
             Record::Past(past) | Record::Rest(past) => {
@@ -172,6 +182,9 @@ impl Ledger {
 
     /// A space exists while anything is in it.
     fn edit_space<T>(&mut self, name: &Name, edit: impl FnOnce(&mut Space) -> T) -> T {
+        if name == ALL_SPACES {
+            self.reserved_everywhere.take();
+        }
         let space = self.spaces.entry(name.clone()).or_default();
         let result = edit(space);
         if space.is_empty() {

@@ -2,7 +2,10 @@
 
 use std::{fmt, time::Duration};
 
-use crate::{AddressSet, Name, Range, Time};
+use crate::{AddressSet, Count, Family, Name, Range, Time};
+
+/// The space whose reserved pools bind every space, even those that are made later.
+pub const ALL_SPACES: &str = "*";
 
 /// How long released space rests unless its pool says otherwise.
 pub const DEFAULT_REUSE_DELAY: Duration = Duration::from_secs(600);
@@ -43,6 +46,9 @@ pub struct Pool {
     pub exclusions: Vec<Range>,
     /// A reserved pool hands out nothing and keeps every other pool out of its ranges.
     pub reserved: bool,
+    /// A delegated pool draws only from what is delegated to its manager, within its ranges if it has
+    /// any. It keeps no other pool out.
+    pub delegated: bool,
     /// How long released space rests.
     pub reuse_delay: Duration,
     /// A note for people.
@@ -59,6 +65,7 @@ impl Pool {
             ranges: ranges.into_iter().map(Into::into).collect(),
             exclusions: Vec::new(),
             reserved: false,
+            delegated: false,
             reuse_delay: DEFAULT_REUSE_DELAY,
             description: String::new(),
             since: Time::default(),
@@ -68,6 +75,25 @@ impl Pool {
     /// A reserved pool.
     pub fn reserved(key: PoolKey, ranges: impl IntoIterator<Item = impl Into<Range>>) -> Self {
         Self { reserved: true, reuse_delay: Duration::ZERO, ..Self::drawing(key, ranges) }
+    }
+
+    /// A pool of all that is delegated to its manager.
+    pub fn delegated(key: PoolKey) -> Self {
+        Self { delegated: true, ..Self::drawing(key, None::<Range>) }
+    }
+
+    /// [`Pool::extent`], when this much is `delegated` to its manager.
+    pub fn extent_given(&self, delegated: &AddressSet) -> AddressSet {
+        match (self.delegated, self.ranges.is_empty()) {
+            (false, _) => self.extent(),
+            (true, true) => delegated.clone(),
+            (true, false) => self.extent().intersection(delegated),
+        }
+    }
+
+    /// [`Pool::addresses`], when this much is `delegated` to its manager.
+    pub fn addresses_given(&self, delegated: &AddressSet) -> AddressSet {
+        self.extent_given(delegated).without(&self.exclusions.iter().copied().collect())
     }
 
     /// Its ranges, exclusions included.
@@ -84,4 +110,21 @@ impl Pool {
     pub fn same_as(&self, other: &Self) -> bool {
         *self == Self { since: self.since, ..other.clone() }
     }
+}
+
+/// How one family of a pool is used. `size` is the sum of the other four.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Usage {
+    /// The family.
+    pub family: Family,
+    /// Its ranges less its exclusions.
+    pub size: Count,
+    /// Held by any claim.
+    pub used: Count,
+    /// Not held, but kept from a drawing pool by a reserved one.
+    pub reserved: Count,
+    /// Released and resting. It can still be drawn.
+    pub resting: Count,
+    /// The rest.
+    pub free: Count,
 }

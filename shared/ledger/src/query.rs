@@ -1,68 +1,13 @@
-//! Reads: lists, lookup, usage and conflicts.
+//! Reads: lists and usage.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-};
+use std::sync::Arc;
 
 use crate::{
-    Block, Cause, Claim, ClaimKey, Count, Ended, Family, Ledger, Mark, Name, Origin, Pool, PoolKey,
-    Time, Tree, space::Space,
+    ALL_SPACES, AddressSet, Block, Cause, Claim, ClaimKey, Family, Ledger, Name, Origin, Pool,
+    PoolKey, Time, Tree, Usage,
+    area::{self, Area},
+    space::{ResolvedPool, Space},
 };
-
-/// The path down the tree to an address or prefix, in one space.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Lookup {
-    /// The space.
-    pub space: Name,
-    /// The pools whose ranges overlap it, widest first. It may be in one of their exclusions.
-    pub pools: Vec<Arc<Pool>>,
-    /// The claims that overlap it. For a past time, each has only the blocks that overlapped it then.
-    pub claims: Vec<Arc<Claim>>,
-    /// Released blocks that overlap it and rest.
-    pub resting: Vec<Resting>,
-    /// Whether a list was cut short.
-    pub truncated: bool,
-}
-
-/// A block that is drawn only when nothing else fits.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Resting {
-    /// The addresses.
-    pub block: Block,
-    /// When the rest ends.
-    pub until: Time,
-}
-
-/// How one family of a pool is used. `size` is the sum of the other four.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Usage {
-    /// The family.
-    pub family: Family,
-    /// Its ranges less its exclusions.
-    pub size: Count,
-    /// Held by any claim.
-    pub used: Count,
-    /// Not held, but kept from a drawing pool by a reserved one.
-    pub reserved: Count,
-    /// Released and resting. It can still be drawn.
-    pub resting: Count,
-    /// The rest.
-    pub free: Count,
-}
-
-/// Two claims that overlap, or a drawing pool's claim in a reserved range.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Conflict {
-    /// The space.
-    pub space: Name,
-    /// The block that is held twice, or the claim's block that is reserved.
-    pub block: Block,
-    /// Those who hold it.
-    pub claims: Vec<Arc<Claim>>,
-    /// The reserved pools in the way; empty for an overlap of claims.
-    pub reservations: Vec<PoolKey>,
-}
 
 impl Ledger {
     /// Its identity.
@@ -94,12 +39,12 @@ impl Ledger {
 
     /// One pool.
     pub fn pool(&self, key: &PoolKey) -> Option<&Arc<Pool>> {
-        Some(&self.spaces.get(&key.space)?.pools.get(key)?.pool)
+        self.spaces.get(&key.space)?.stored_pool(key)
     }
 
     /// Every pool, in the order of their keys.
     pub fn pools(&self) -> impl Iterator<Item = &Arc<Pool>> {
-        self.spaces.values().flat_map(|space| space.pools.values().map(|resolved| &resolved.pool))
+        self.spaces.values().flat_map(Space::stored_pools)
     }
 
     /// One claim.
@@ -122,10 +67,30 @@ impl Ledger {
         self.claims.after(key)
     }
 
+    /// The claims that are delegated to a manager, in any space.
+    pub fn parents_of<'a>(&'a self, delegate: &'a str) -> impl Iterator<Item = &'a Arc<Claim>> {
+        self.parents.of(delegate)
+    }
+
+    /// The claims that have a delegate, by that and then by key, from just after these.
+    pub fn parents_after(
+        &self,
+        delegate: &str,
+        key: &ClaimKey,
+    ) -> impl Iterator<Item = &Arc<Claim>> + use<'_> {
+        self.parents.after(delegate, key)
+    }
+
+    /// Whether `block` lies in one that is delegated to `manager`.
+    pub fn is_delegated(&self, space: &str, block: Block, manager: &str) -> bool {
+        let mut around = self.spaces.get(space).into_iter().flat_map(|it| it.holders_around(block));
+        around.any(|(_, claim)| claim.delegates(block, manager))
+    }
+
     /// The pools of its own manager that a claim lies in; none if it is outside any pool.
     pub fn pools_of(&self, claim: &Claim) -> Vec<Name> {
-        let pools = self.spaces.get(&claim.space).into_iter().flat_map(|it| it.pools_of(claim));
-        pools
+        let space = self.spaces.get(&claim.space).into_iter();
+        (space.flat_map(|it| it.pools_of(&claim.key.manager)))
             .filter(|resolved| claim.blocks().any(|block| resolved.addresses.overlaps(block)))
             .map(|resolved| resolved.pool.key.name.clone())
             .collect()
@@ -134,22 +99,10 @@ impl Ledger {
     /// How a pool is used, for each family that it has.
     pub fn usage(&self, key: &PoolKey) -> Vec<Usage> {
         let Some(space) = self.spaces.get(&key.space) else { return Vec::new() };
-        let Some(resolved) = space.pools.get(key) else { return Vec::new() };
+        let Some(resolved) = space.pool(key) else { return Vec::new() };
         let usage = |family| {
-            let measure = |marks: &[Mark]| -> Count {
-                let areas = resolved.addresses.blocks().filter(|area| area.family() == family);
-                areas.map(|area| space.tree.measure(area, marks)).sum()
-            };
-            let (size, used) = (resolved.addresses.size(family), measure(&[Mark::Held]));
-            let [blocked, marked] = match resolved.pool.reserved {
-                true => [used, used],
-                false => [
-                    measure(&[Mark::Held, Mark::Reserved]),
-                    measure(&[Mark::Held, Mark::Reserved, Mark::Resting]),
-                ],
-            };
-            let (reserved, resting, free) = (blocked - used, marked - blocked, size - marked);
-            Usage { family, size, used, reserved, resting, free }
+            let areas = Vec::from_iter(self.areas(space, resolved, family));
+            area::usage(space, family, &areas, resolved.pool.reserved)
         };
         Family::ALL
             .into_iter()
@@ -158,131 +111,49 @@ impl Ledger {
             .collect()
     }
 
-    /// What the records show at `block`, now or `at` a past time: one path for each space that has
-    /// anything there, with at most `limit` entries a list. [`Ledger::answer`] adds how far that is known.
-    pub fn lookup(&self, block: Block, at: Option<Time>, limit: usize) -> Vec<Lookup> {
-        let mut found =
-            PartialLookup { block, at, limit, spaces: BTreeMap::new(), seen: BTreeSet::new() };
-        for space in self.spaces.values() {
-            let pools = space.pools.values().filter(|resolved| resolved.extent.overlaps(block));
-            pools.for_each(|resolved| found.pool(&resolved.pool));
-            let _ = space.holders(block).all(|(_, claim)| found.live_claim(claim));
-        }
-        for past in self.history.overlapping(block) {
-            match (&past.what, at.filter(|at| *at < past.until)) {
-                (Ended::Pool(pool), Some(_)) => found.pool(pool),
-                (Ended::Claim { claim, .. }, Some(at)) => drop(found.past_claim(claim, at)),
-                (Ended::Claim { claim, .. }, None) if past.rests_at(at.unwrap_or(self.now)) => {
-                    found.rest(claim, past.rests_until())
-                }
-                _ => {}
-            }
-        }
-        let mut spaces: Vec<Lookup> = found.spaces.into_values().collect();
-        for space in &mut spaces {
-            space
-                .pools
-                .sort_by_cached_key(|it| std::cmp::Reverse(it.extent().size(block.family())));
-        }
-        spaces
+    /// How full each delegated block of a claim is, as its delegate finds it.
+    pub fn delegated_usage(&self, claim: &Claim) -> Vec<(Block, Usage)> {
+        let Some((space, delegate)) = self.spaces.get(&claim.space).zip(claim.delegate()) else {
+            return Vec::new();
+        };
+        let usage = |(block, parent): (Block, Block)| {
+            let areas =
+                Area::of(space, delegate, (block, Some(parent)), self.reserved_everywhere());
+            (block, area::usage(space, block.family(), &Vec::from_iter(areas), false))
+        };
+        claim.delegated_blocks().map(usage).collect()
     }
 
-    /// Every conflict, by space and block.
-    pub fn conflicts(&self) -> Vec<Conflict> {
-        let mut conflicts = Vec::new();
-        for (name, space) in &self.spaces {
-            let conflict = |block, claims, reservations| Conflict {
-                space: name.clone(),
-                block,
-                claims,
-                reservations,
-            };
-            for block in space.tree.contested() {
-                let claims = space.holders_around(block).map(|(_, it)| it.clone()).collect();
-                conflicts.push(conflict(block, claims, Vec::new()));
-            }
-            for ((block, _), claim) in trespassers(space) {
-                let reservations = space.reservations(block).map(|it| it.key.clone()).collect();
-                conflicts.push(conflict(block, vec![claim.clone()], reservations));
-            }
-        }
-        conflicts.sort_by(|a, b| (&a.space, a.block).cmp(&(&b.space, b.block)));
-        conflicts
+    /// The areas of a pool in one family. Those that can be drawn from come lowest first.
+    pub(crate) fn areas<'a>(
+        &'a self,
+        space: &'a Space,
+        resolved: ResolvedPool<'a>,
+        family: Family,
+    ) -> impl Iterator<Item = Area> {
+        let (manager, everywhere) = (&resolved.pool.key.manager, self.reserved_everywhere());
+        resolved.blocks(family).flat_map(move |block| Area::of(space, manager, block, everywhere))
     }
 
-    /// Whether a claim is part of any conflict.
-    pub fn is_contested(&self, claim: &Claim) -> bool {
-        let Some(space) = self.spaces.get(&claim.space) else { return false };
-        claim.blocks().any(|block| {
-            let mut trespasses = false;
-            space.tree.each_marked(block, &[Mark::Reserved], |reserved| {
-                trespasses |= space.drawing_pools(claim).any(|it| it.extent.overlaps(reserved));
-            });
-            trespasses || space.holders(block).any(|(_, holder)| holder.key != claim.key)
+    pub(crate) fn reserved_everywhere(&self) -> &AddressSet {
+        self.reserved_everywhere.get_or_init(|| {
+            let pools = self.spaces.get(ALL_SPACES).into_iter().flat_map(Space::pools);
+            pools
+                .filter(|it| it.pool.reserved)
+                .flat_map(|it| it.addresses.ranges())
+                .copied()
+                .collect()
         })
     }
-}
 
-/// The held blocks that lie where their manager's drawing pools meet a reserved one. Exclusions do
-/// not count here: excluding a reserved range is how a pool stays out of it.
-fn trespassers(space: &Space) -> BTreeMap<(Block, &ClaimKey), &Arc<Claim>> {
-    let mut found = BTreeMap::new();
-    for resolved in space.pools.values().filter(|resolved| !resolved.pool.reserved) {
-        for area in resolved.extent.blocks() {
-            space.tree.each_marked(area, &[Mark::Reserved], |reserved| {
-                let own = space
-                    .holders(reserved)
-                    .filter(|(_, it)| it.key.manager == resolved.pool.key.manager);
-                found.extend(own.map(|(block, claim)| ((block, &claim.key), claim)));
-            });
-        }
-    }
-    found
-}
-
-/// A lookup in the making.
-struct PartialLookup<'a> {
-    block: Block,
-    at: Option<Time>,
-    limit: usize,
-    spaces: BTreeMap<Name, Lookup>,
-    seen: BTreeSet<&'a ClaimKey>,
-}
-
-impl<'a> PartialLookup<'a> {
-    /// Adds to one of a space's lists, and says whether there was room.
-    fn add<T>(&mut self, space: &Name, list: fn(&mut Lookup) -> &mut Vec<T>, item: T) -> bool {
-        let empty = || Lookup { space: space.clone(), ..Lookup::default() };
-        let lookup = self.spaces.entry(space.clone()).or_insert_with(empty);
-        let fits = list(lookup).len() < self.limit;
-        list(lookup).extend(fits.then_some(item));
-        lookup.truncated |= !fits;
-        fits
-    }
-
-    fn pool(&mut self, pool: &Arc<Pool>) {
-        if self.at.is_none_or(|at| pool.since <= at) {
-            self.add(&pool.key.space, |lookup| &mut lookup.pools, pool.clone());
-        }
-    }
-
-    fn live_claim(&mut self, claim: &'a Arc<Claim>) -> bool {
-        match self.at {
-            _ if !self.seen.insert(&claim.key) => true,
-            Some(at) => self.past_claim(claim, at),
-            None => self.add(&claim.space, |lookup| &mut lookup.claims, claim.clone()),
-        }
-    }
-
-    fn past_claim(&mut self, claim: &Claim, at: Time) -> bool {
-        let then = claim.narrowed(|it| it.since <= at && it.block.overlaps(self.block));
-        then.is_none_or(|then| self.add(&claim.space, |lookup| &mut lookup.claims, then.into()))
-    }
-
-    fn rest(&mut self, claim: &Claim, until: Time) {
-        let asked = self.block;
-        for block in claim.blocks().filter(|block| block.overlaps(asked)) {
-            self.add(&claim.space, |lookup| &mut lookup.resting, Resting { block, until });
-        }
+    /// The reserved pools that bind `space`, and overlap `block`.
+    pub(crate) fn reservations(
+        &self,
+        space: &str,
+        block: Block,
+    ) -> impl Iterator<Item = &Arc<Pool>> {
+        let shared = self.spaces.get(ALL_SPACES).filter(|_| space != ALL_SPACES);
+        let pools = self.spaces.get(space).into_iter().chain(shared).flat_map(Space::pools);
+        pools.filter(move |it| it.pool.reserved && it.addresses.overlaps(block)).map(|it| it.pool)
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::{Claim, Controller, Gap, Name, Pool, Time};
+use crate::{ALL_SPACES, Claim, Controller, Gap, Name, Pool, Time};
 
 /// Which ledger this is, and how far back it remembers.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -72,6 +72,26 @@ pub enum Record {
 }
 
 impl Record {
+    /// The first format of ledgers and exports that has all of it.
+    pub fn format(&self) -> u32 {
+        let pool = |it: &Pool| {
+            if it.delegated || it.reserved && it.key.space == ALL_SPACES { 3 } else { 1 }
+        };
+        let claim = |it: &Claim| if it.delegate().is_some() { 3 } else { 1 };
+        let past = |it: &Past| match &it.what {
+            Ended::Claim { claim: it, .. } => claim(it),
+            Ended::Pool(it) => pool(it),
+        };
+        match self {
+            Self::Origin(_) | Self::Cluster(_) => 1,
+            Self::Pool(it) => pool(it),
+            Self::Claim(it) => claim(it),
+            Self::Past(it) => past(it),
+            Self::Rest(it) => past(it).max(2),
+            Self::Gap(_) | Self::Controller(_) => 2,
+        }
+    }
+
     /// Bytes that are equal exactly when one record replaces the other.
     pub fn key(&self) -> Vec<u8> {
         // Names hold no control character, so a NUL separates them.

@@ -1,26 +1,63 @@
 //! One space: its tree, its pools, and who is behind each held block.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, OnceLock},
+};
 
 use crate::{
-    AddressSet, Block, Claim, Mark, Name, Pool, PoolKey, Tree, holders::Holders, tree::Slot,
+    AddressSet, Block, Claim, Family, Mark, Name, Pool, PoolKey, Tree,
+    delegation::{self, Held, Parents},
+    holders::Holders,
+    tree::Slot,
 };
 
 /// A pool with its address arithmetic done.
+#[derive(Clone, Copy)]
+pub(crate) struct ResolvedPool<'a> {
+    pub pool: &'a Arc<Pool>,
+    /// Its ranges, or what is delegated of them, exclusions included.
+    pub extent: &'a AddressSet,
+    /// That less its exclusions.
+    pub addresses: &'a AddressSet,
+    under_parents: &'a [(Block, Option<Block>)],
+}
+
+impl<'a> ResolvedPool<'a> {
+    /// Its addresses of one family, lowest first, each block with the delegated one that it is in.
+    pub fn blocks(self, family: Family) -> impl Iterator<Item = (Block, Option<Block>)> + 'a {
+        let own = if self.pool.delegated { &[] } else { self.addresses.ranges() };
+        let own = own.iter().filter(move |it| it.family() == family).flat_map(|it| it.blocks());
+        let delegated = self.under_parents.iter().filter(move |it| it.0.family() == family);
+        own.map(|block| (block, None)).chain(delegated.copied())
+    }
+}
+
 #[derive(Debug)]
-pub(crate) struct ResolvedPool {
-    pub pool: Arc<Pool>,
-    /// Its ranges, exclusions included.
-    pub extent: AddressSet,
-    /// Its ranges less its exclusions.
-    pub addresses: AddressSet,
+struct StoredPool {
+    pool: Arc<Pool>,
+    /// Worked out when it is needed, as that of a delegated pool changes with its parents.
+    sets: OnceLock<Sets>,
+}
+
+#[derive(Debug)]
+struct Sets {
+    extent: AddressSet,
+    addresses: AddressSet,
+    under_parents: Vec<(Block, Option<Block>)>,
 }
 
 #[derive(Debug, Default)]
 pub(crate) struct Space {
     pub tree: Tree,
-    pub pools: BTreeMap<PoolKey, ResolvedPool>,
+    /// By manager and name.
+    pools: BTreeMap<(Name, Name), StoredPool>,
     holders: Holders,
+    parents: Parents,
+}
+
+fn place(key: &PoolKey) -> (Name, Name) {
+    (key.manager.clone(), key.name.clone())
 }
 
 impl Space {
@@ -28,58 +65,111 @@ impl Space {
         for block in claim.blocks() {
             self.holders.insert(self.tree.change(block, Mark::Held, 1), claim);
         }
+        self.parents.insert(claim);
+        self.forget_sets(claim.delegate());
     }
 
     pub fn remove_claim(&mut self, claim: &Arc<Claim>) {
         for block in claim.blocks() {
             self.holders.remove(self.tree.change(block, Mark::Held, -1), claim);
         }
+        self.parents.remove(claim);
+        self.forget_sets(claim.delegate());
+    }
+
+    fn forget_sets(&mut self, delegate: Option<&Name>) {
+        let Some(delegate) = delegate else { return };
+        let pools = self.pools.range_mut((delegate.clone(), Name::default())..);
+        let own = pools.take_while(|((manager, _), _)| manager == delegate);
+        own.filter(|(_, it)| it.pool.delegated).for_each(|(_, it)| it.sets = OnceLock::new());
     }
 
     pub fn add_pool(&mut self, pool: Arc<Pool>) {
-        let resolved = ResolvedPool { extent: pool.extent(), addresses: pool.addresses(), pool };
-        if resolved.pool.reserved {
-            resolved.addresses.blocks().for_each(|block| self.tree.add(block, Mark::Reserved));
+        if pool.reserved {
+            pool.addresses().blocks().for_each(|block| self.tree.add(block, Mark::Reserved));
         }
-        self.pools.insert(resolved.pool.key.clone(), resolved);
+        self.pools.insert(place(&pool.key), StoredPool { pool, sets: OnceLock::new() });
     }
 
     pub fn remove_pool(&mut self, key: &PoolKey) -> Option<Arc<Pool>> {
-        let resolved = self.pools.remove(key)?;
-        if resolved.pool.reserved {
-            resolved.addresses.blocks().for_each(|block| self.tree.remove(block, Mark::Reserved));
+        let StoredPool { pool, .. } = self.pools.remove(&place(key))?;
+        if pool.reserved {
+            pool.addresses().blocks().for_each(|block| self.tree.remove(block, Mark::Reserved));
         }
-        Some(resolved.pool)
+        Some(pool)
+    }
+
+    fn resolve<'a>(&self, StoredPool { pool, sets }: &'a StoredPool) -> ResolvedPool<'a> {
+        let Sets { extent, addresses, under_parents } = sets.get_or_init(|| self.sets(pool));
+        ResolvedPool { pool, extent, addresses, under_parents }
+    }
+
+    fn sets(&self, pool: &Pool) -> Sets {
+        let parents = self.parents.of(&pool.key.manager).take_while(|_| pool.delegated);
+        let mut blocks = Vec::from_iter(parents.flat_map(|claim| claim.delegated_blocks()));
+        let delegated = blocks.iter().map(|(block, _)| *block).collect();
+        let (extent, addresses) = (pool.extent_given(&delegated), pool.addresses_given(&delegated));
+        // Where parents overlap, an address is drawn under the narrowest.
+        blocks.sort_unstable_by_key(|(block, parent)| (*block, std::cmp::Reverse(*parent)));
+        blocks.dedup_by_key(|(block, _)| *block);
+        let mut under_parents = Vec::new();
+        for (at, (block, parent)) in blocks.iter().enumerate() {
+            let inner = blocks[at + 1..].iter().map(|it| it.0).take_while(|it| block.contains(*it));
+            let own =
+                AddressSet::from_iter([*block]).intersection(&addresses).without(&inner.collect());
+            under_parents.extend(own.blocks().map(|block| (block, Some(*parent))));
+        }
+        under_parents.sort_unstable();
+        Sets { extent, addresses, under_parents }
     }
 
     /// Whether nothing would be lost by dropping it.
     pub fn is_empty(&self) -> bool {
         let marked = |family| self.tree.touches(Block::all(family), &[Mark::Held, Mark::Resting]);
-        self.pools.is_empty() && !crate::Family::ALL.into_iter().any(marked)
+        self.pools.is_empty() && !Family::ALL.into_iter().any(marked)
     }
 
     /// Each claim once, by its lowest block.
     pub fn claims(&self) -> impl Iterator<Item = &Arc<Claim>> {
-        let all = crate::Family::ALL.into_iter().flat_map(|it| self.holders(Block::all(it)));
+        let all = Family::ALL.into_iter().flat_map(|it| self.holders(Block::all(it)));
         all.filter(|(block, claim)| claim.blocks().next() == Some(*block)).map(|(_, claim)| claim)
     }
 
-    /// The pools of the manager of `claim`.
-    pub fn pools_of(&self, claim: &Claim) -> impl Iterator<Item = &ResolvedPool> {
-        let from = PoolKey::new(claim.space.clone(), claim.key.manager.clone(), Name::default());
-        let pools = self.pools.range(from..).map(|(_, resolved)| resolved);
-        pools.take_while(|resolved| resolved.pool.key.manager == claim.key.manager)
+    pub fn stored_pool(&self, key: &PoolKey) -> Option<&Arc<Pool>> {
+        self.pools.get(&place(key)).map(|it| &it.pool)
     }
 
-    /// The pools that the manager of `claim` draws from.
-    pub fn drawing_pools(&self, claim: &Claim) -> impl Iterator<Item = &ResolvedPool> {
-        self.pools_of(claim).filter(|resolved| !resolved.pool.reserved)
+    /// In the order of their keys.
+    pub fn stored_pools(&self) -> impl ExactSizeIterator<Item = &Arc<Pool>> {
+        self.pools.values().map(|it| &it.pool)
     }
 
-    /// The reserved pools that overlap `block`.
-    pub fn reservations(&self, block: Block) -> impl Iterator<Item = &Arc<Pool>> {
-        let overlapping = self.pools.values().filter(move |it| it.addresses.overlaps(block));
-        overlapping.map(|resolved| &resolved.pool).filter(|pool| pool.reserved)
+    pub fn pool(&self, key: &PoolKey) -> Option<ResolvedPool<'_>> {
+        self.pools.get(&place(key)).map(|it| self.resolve(it))
+    }
+
+    pub fn pools(&self) -> impl Iterator<Item = ResolvedPool<'_>> {
+        self.pools.values().map(|it| self.resolve(it))
+    }
+
+    pub fn pools_of<'a>(&'a self, manager: &'a Name) -> impl Iterator<Item = ResolvedPool<'a>> {
+        let pools = self.pools.range((manager.clone(), Name::default())..);
+        pools.take_while(move |(key, _)| key.0 == *manager).map(|(_, it)| self.resolve(it))
+    }
+
+    pub fn drawing_pools<'a>(
+        &'a self,
+        manager: &'a Name,
+    ) -> impl Iterator<Item = ResolvedPool<'a>> {
+        self.pools_of(manager).filter(|resolved| !resolved.pool.reserved)
+    }
+
+    /// The held blocks that `manager`'s `block` would be a child of, or a child's child.
+    pub fn ancestors(&self, block: Block, manager: &str) -> Vec<Held<'_>> {
+        match self.parents.is_empty() {
+            true => Vec::new(),
+            false => delegation::ancestors(self.holders_around(block), block, manager),
+        }
     }
 
     /// The held blocks that contain `block`, widest first, each with its claim.

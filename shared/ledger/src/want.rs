@@ -13,13 +13,15 @@ pub enum Want {
     Count(Family, u64),
     /// This very address or prefix.
     Named(Block),
+    /// As many addresses as this many prefixes of this length have. What is lacking comes as such prefixes.
+    Prefixes(Family, u8, u32),
 }
 
 impl Want {
     /// The family that it is about.
     pub fn family(self) -> Family {
         match self {
-            Self::Prefix(family, _) | Self::Count(family, _) => family,
+            Self::Prefix(family, _) | Self::Count(family, _) | Self::Prefixes(family, ..) => family,
             Self::Named(block) => block.family(),
         }
     }
@@ -31,6 +33,7 @@ impl fmt::Display for Want {
             Self::Prefix(family, len) => write!(f, "an {family} /{len}"),
             Self::Count(family, 1) => write!(f, "an {family} address"),
             Self::Count(family, count) => write!(f, "{count} {family} addresses"),
+            Self::Prefixes(family, len, count) => write!(f, "{count} {family} prefixes of /{len}"),
             Self::Named(block) => block.fmt(f),
         }
     }

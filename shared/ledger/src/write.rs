@@ -31,14 +31,16 @@ impl Ledger {
     /// Refuses a pool that [`Ledger::put_pool`] would refuse.
     pub fn check_pool(&self, pool: &Pool) -> Result<(), Error> {
         pool.check()?;
-        let Some(space) = self.spaces.get(&pool.key.space).filter(|_| !pool.reserved) else {
+        let is_exclusive = |pool: &Pool| !pool.reserved && !pool.delegated;
+        let Some(space) = self.spaces.get(&pool.key.space).filter(|_| is_exclusive(pool)) else {
             return Ok(());
         };
         let addresses = pool.addresses();
-        for (key, other) in &space.pools {
+        for other in space.pools() {
+            let key = &other.pool.key;
             if key.manager != pool.key.manager
-                && !other.pool.reserved
-                && let Some(at) = addresses.intersection(&other.addresses).blocks().next()
+                && is_exclusive(other.pool)
+                && let Some(at) = addresses.intersection(other.addresses).blocks().next()
             {
                 let name = pool.key.name.clone();
                 return Err(Error::PoolOverlap { name, other: key.clone().into(), at });
@@ -70,13 +72,23 @@ impl Ledger {
 
     /// Records that an owner uses some blocks. It only adds; overlap becomes a conflict.
     pub fn adopt(&mut self, adoption: &Adoption) -> Result<Arc<Claim>, Error> {
+        self.adopt_for(adoption, None)
+    }
+
+    /// Adopts, and in the same write makes `delegate` that of these blocks and of all that the claim had
+    /// delegated. An empty name ends the delegation, and `None` leaves it as it is.
+    pub fn adopt_for(
+        &mut self,
+        adoption: &Adoption,
+        delegate: Option<&str>,
+    ) -> Result<Arc<Claim>, Error> {
         let Adoption { key, space, owner, blocks } = adoption;
         if blocks.is_empty() {
             return Err(Error::Invalid("an adoption needs at least one block".into()));
         }
         limits::check_count(&"blocks in a claim", blocks.len(), limits::CLAIM_BLOCKS)?;
         let claim = self.claim_so_far(key, space, owner)?;
-        self.extend(claim, blocks.clone())
+        self.extend(claim, blocks.clone(), delegate.map(|it| (it, &blocks[..])))
     }
 
     /// Frees the named blocks of a claim, or all of it if none is named, and returns what is left.
@@ -105,7 +117,11 @@ impl Ledger {
         limits::check_count(&"blocks in a claim", pieces, limits::CLAIM_BLOCKS)?;
 
         let freed = old.with(freed);
-        let delays = self.spaces.get(&old.space).into_iter().flat_map(|it| it.drawing_pools(&old));
+        let delays = self
+            .spaces
+            .get(&old.space)
+            .into_iter()
+            .flat_map(|it| it.drawing_pools(&old.key.manager));
         let delay = delays
             .filter(|resolved| freed.blocks().any(|block| resolved.addresses.overlaps(block)))
             .map(|resolved| resolved.pool.reuse_delay)
@@ -142,10 +158,12 @@ impl Ledger {
     }
 
     /// Stores `claim` with `blocks` added. A block that contains some of its own replaces them.
+    /// `delegation` is a delegate, and what it gets beside all that is delegated already.
     pub(crate) fn extend(
         &mut self,
         claim: Claim,
         mut blocks: Vec<Block>,
+        delegation: Option<(&str, &[Block])>,
     ) -> Result<Arc<Claim>, Error> {
         let held = claim.addresses();
         blocks.retain(|block| !held.contains(*block));
@@ -156,17 +174,52 @@ impl Ledger {
 
         let kept = claim.holdings.iter().copied().filter(|holding| !outgrown(holding));
         let new = blocks.iter().map(|&block| Holding { block, since: self.now });
-        let grown = claim.with(kept.chain(new).collect());
+        let mut grown = claim.with(kept.chain(new).collect());
+        // History has to tell to whom a block was delegated, so a change of that begins a new holding.
+        let mut changed = AddressSet::default();
+        if let Some((delegate, more)) =
+            delegation.filter(|it| !it.0.is_empty() || claim.delegate().is_some())
+        {
+            let all = claim.delegated().blocks().chain(more.iter().copied()).collect();
+            grown = grown.delegating(delegate, &all);
+            changed = match grown.delegate() {
+                same if same == claim.delegate() => grown.delegated().without(claim.delegated()),
+                Some(_) => all,
+                None => claim.delegated().clone(),
+            };
+            self.check_delegate(&grown, &changed)?;
+            let renewed = |it: &Holding| match changed.overlaps(it.block) {
+                true => Holding { since: self.now, ..*it },
+                false => *it,
+            };
+            grown = grown.with(grown.holdings.iter().map(renewed).collect());
+        }
         grown.check()?;
         if let Some(old) = self.claim(&claim.key).filter(|old| ***old == grown) {
             return Ok(old.clone());
         }
-        if let Some(claim) = claim.narrowed(outgrown) {
+        if let Some(claim) = claim.narrowed(|it| outgrown(it) || changed.overlaps(it.block)) {
             self.remember(Ended::Claim { claim, departed: false, rests_until: self.now });
         }
         let grown = Arc::new(grown);
         self.write(Change::Put(Record::Claim(grown.clone())));
         Ok(grown)
+    }
+
+    /// Refuses to delegate `addresses` back up their path.
+    fn check_delegate(&self, claim: &Claim, addresses: &AddressSet) -> Result<(), Error> {
+        let Some((space, delegate)) = self.spaces.get(&claim.space).zip(claim.delegate()) else {
+            return Ok(());
+        };
+        for block in claim.blocks().filter(|block| addresses.overlaps(*block)) {
+            let ancestors = space.ancestors(block, &claim.key.manager);
+            if let Some((held, _)) = ancestors.iter().find(|(_, it)| it.key.manager == *delegate) {
+                return Err(Error::Invalid(format!(
+                    "{block} cannot be delegated to {delegate}, which holds {held} further up its path"
+                )));
+            }
+        }
+        Ok(())
     }
 
     /// Makes `pools` all the pools of `manager`, or fails and changes nothing.

@@ -5,6 +5,9 @@ use super::{Block, Count, Family, Range};
 pub struct AddressSet(Vec<Range>);
 
 impl AddressSet {
+    /// No address.
+    pub const EMPTY: &Self = &Self(Vec::new());
+
     /// Its maximal runs, lowest first.
     pub fn ranges(&self) -> &[Range] {
         &self.0

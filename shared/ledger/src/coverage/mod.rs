@@ -100,13 +100,20 @@ impl Ledger {
     /// looked after. Nothing is known of those until each has caught up.
     pub fn succeed(&mut self, lost: &Self) {
         let mut theirs = BTreeMap::<&Name, Vec<_>>::new();
-        for pool in lost.pools() {
+        for pool in lost.pools().filter(|pool| !pool.delegated) {
             let ranges = pool.ranges.iter().map(|range| (pool.key.space.clone(), *range));
             theirs.entry(&pool.key.manager).or_default().extend(ranges);
         }
         for claim in lost.claims().filter(|claim| lost.is_pinned(&claim.key.manager)) {
             let blocks = claim.blocks().map(|block| (claim.space.clone(), block.into()));
             theirs.entry(&claim.key.manager).or_default().extend(blocks);
+        }
+        for claim in lost.parents_after("", &ClaimKey::default()) {
+            let ranges = claim.delegated().ranges().iter().map(|it| (claim.space.clone(), *it));
+            theirs
+                .entry(claim.delegate().unwrap_or(&claim.key.manager))
+                .or_default()
+                .extend(ranges);
         }
         for controller in lost.controllers() {
             let manager = &controller.manager;
@@ -144,7 +151,11 @@ impl Ledger {
             added.extend(past.blocks().map(|block| (space.clone(), block.into())));
             // Whole pools, so that the record stays small and seldom changes shape.
             if let Ended::Claim { claim, .. } = &past.what {
-                let pools = self.spaces.get(space).into_iter().flat_map(|it| it.pools_of(claim));
+                let pools = self
+                    .spaces
+                    .get(space)
+                    .into_iter()
+                    .flat_map(|it| it.pools_of(&claim.key.manager));
                 let ranges = pools.flat_map(|resolved| resolved.extent.ranges());
                 let around =
                     ranges.filter(|range| claim.blocks().any(|it| range.contains(it.into())));

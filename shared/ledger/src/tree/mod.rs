@@ -55,18 +55,35 @@ impl Tree {
         within: Block,
         len: u8,
         reach: Reach,
+        visit: impl FnMut(Block) -> ControlFlow<T>,
+    ) -> ControlFlow<T> {
+        self.each_free_below(None, within, len, reach, visit)
+    }
+
+    /// The same, as if `parent`, which contains `within`, and all above it had no marks.
+    pub(crate) fn each_free_below<T>(
+        &self,
+        parent: Option<Block>,
+        within: Block,
+        len: u8,
+        reach: Reach,
         mut visit: impl FnMut(Block) -> ControlFlow<T>,
     ) -> ControlFlow<T> {
-        if self.covers(within, reach.obstacles()) {
+        if self.covers_below(parent, within, reach.obstacles()) {
             return ControlFlow::Continue(());
         }
-        self.walk_free(
-            within,
-            self.top(within),
-            len.min(within.family().width()),
-            reach,
-            &mut visit,
-        )
+        let (top, len) = (self.top_below(parent, within), len.min(within.family().width()));
+        self.walk_free(within, top.as_ref(), len, reach, &mut visit)
+    }
+
+    fn covers_below(&self, parent: Option<Block>, block: Block, marks: &[Mark]) -> bool {
+        let is_below = |node: &&Node| parent.is_none_or(|it| !node.block.contains(it));
+        self.path(block).filter(is_below).any(|node| node.has(marks))
+    }
+
+    fn top_below(&self, parent: Option<Block>, block: Block) -> Option<Node> {
+        let top = *self.top(block)?;
+        Some(if Some(top.block) == parent { Node { marks: [0; 3], ..top } } else { top })
     }
 
     /// Whether one block with any of `marks` contains `block`.
@@ -109,11 +126,22 @@ impl Tree {
     }
 
     /// Visits, lowest first, disjoint blocks that make up what has any of `marks` in `within`.
-    pub fn each_marked(&self, within: Block, marks: &[Mark], mut visit: impl FnMut(Block)) {
-        if self.covers(within, marks) {
+    pub fn each_marked(&self, within: Block, marks: &[Mark], visit: impl FnMut(Block)) {
+        self.each_marked_below(None, within, marks, visit);
+    }
+
+    fn each_marked_below(
+        &self,
+        parent: Option<Block>,
+        within: Block,
+        marks: &[Mark],
+        mut visit: impl FnMut(Block),
+    ) {
+        if self.covers_below(parent, within, marks) {
             return visit(within);
         }
-        let mut pending: Vec<&Node> = self.top(within).into_iter().collect();
+        let top = self.top_below(parent, within);
+        let mut pending: Vec<&Node> = top.iter().filter(|it| it.leads_to(marks)).collect();
         while let Some(node) = pending.pop() {
             if node.has(marks) {
                 visit(node.block);
@@ -125,8 +153,18 @@ impl Tree {
 
     /// The addresses in `within` that have any of `marks`.
     pub fn measure(&self, within: Block, marks: &[Mark]) -> Count {
+        self.measure_below(None, within, marks)
+    }
+
+    /// The same, as if `parent` and all above it had no marks.
+    pub(crate) fn measure_below(
+        &self,
+        parent: Option<Block>,
+        within: Block,
+        marks: &[Mark],
+    ) -> Count {
         let mut total = Count::ZERO;
-        self.each_marked(within, marks, |block| total = total + block.size());
+        self.each_marked_below(parent, within, marks, |block| total = total + block.size());
         total
     }
 

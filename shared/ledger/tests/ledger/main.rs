@@ -4,6 +4,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod cases;
+mod delegation;
 mod gaps;
 mod model;
 mod spellings;
