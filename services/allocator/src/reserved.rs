@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, fs::File, io::Read, path::Path};
 
 use anyhow::{Context, ensure};
 use cadastre_api::{limits, or_default};
-use cadastre_ledger::{Pool, PoolKey, Range};
+use cadastre_ledger::{ALL_SPACES, Pool, PoolKey, Range};
 use serde::Deserialize;
 
 /// The manager of the file's pools. Nobody can write as it through the API.
@@ -22,6 +22,8 @@ struct Reservation {
     name: String,
     #[serde(default)]
     space: String,
+    #[serde(default, rename = "allSpaces")]
+    all_spaces: bool,
     ranges: Vec<Range>,
     #[serde(default)]
     exclusions: Vec<Range>,
@@ -42,8 +44,10 @@ pub fn read(path: &Path) -> anyhow::Result<Vec<Pool>> {
 fn parse(text: &str) -> anyhow::Result<Vec<Pool>> {
     let file: Reservations = serde_saphyr::from_str(text)?;
     let mut keys = BTreeSet::new();
-    let pool = |Reservation { name, space, ranges, exclusions, description }| {
-        let key = PoolKey::new(or_default(space), MANAGER, name);
+    let pool = |Reservation { name, space, all_spaces, ranges, exclusions, description }| {
+        ensure!(!all_spaces || space.is_empty(), "{name} has both space and allSpaces; remove one");
+        let space = if all_spaces { ALL_SPACES.into() } else { or_default(space) };
+        let key = PoolKey::new(space, MANAGER, name);
         ensure!(keys.insert(key.clone()), "{} is listed twice in space {}", key.name, key.space);
         let pool = Pool { exclusions, description, ..Pool::reserved(key, ranges) };
         pool.check()?;
@@ -79,6 +83,7 @@ mod tests {
             (CLEAN.replace("0.0/24", "0.7/24"), "write 10.0.0.0/24"),
             (CLEAN.replace("ranges", "range"), "unknown field"),
             (format!("{CLEAN}- {{name: lan, ranges: [10.1.0.0/24]}}"), "listed twice"),
+            (format!("{CLEAN}  space: a\n  allSpaces: true"), "remove one"),
             ("reserved: [{name: lan, ranges: []}]".into(), "at least one range"),
         ] {
             let error = parse(&text).unwrap_err().to_string();

@@ -174,10 +174,8 @@ fn line(value: &impl Serialize) -> anyhow::Result<String> {
 
 /// The text of an export.
 pub fn write(Export { revision, records }: &Export) -> anyhow::Result<String> {
-    // An older allocator's export stays one that its own release can import.
-    let is_new =
-        |it: &Record| matches!(it, Record::Rest(_) | Record::Gap(_) | Record::Controller(_));
-    let version = if records.iter().any(is_new) { VERSION } else { 1 };
+    // An export stays one that the oldest possible release can import.
+    let version = records.iter().map(Record::format).max().unwrap_or(1).into();
     let mut text = line(&Header { format: FORMAT.into(), version, revision: *revision })?;
     for record in records {
         text += &line(&Line::from(record))?;

@@ -37,6 +37,8 @@ pub struct Pool {
     ranges: Vec<String>,
     exclusions: Vec<String>,
     reserved: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    delegated: bool,
     reuse_delay: String,
     description: String,
     since: Timestamp,
@@ -51,6 +53,7 @@ impl From<&ledger::Pool> for Pool {
             ranges: texts(&pool.ranges),
             exclusions: texts(&pool.exclusions),
             reserved: pool.reserved,
+            delegated: pool.delegated,
             reuse_delay: format!("{delay:#}").replace(' ', ""),
             description: pool.description.clone(),
             since: moment(pool.since),
@@ -70,6 +73,7 @@ impl TryFrom<Pool> for ledger::Pool {
             ranges: ranges(&pool.ranges)?,
             exclusions: ranges(&pool.exclusions)?,
             reserved: pool.reserved,
+            delegated: pool.delegated,
             reuse_delay: pool.reuse_delay.parse::<SignedDuration>()?.try_into()?,
             description: pool.description,
             since: pool.since.into(),
@@ -98,6 +102,10 @@ pub struct Claim {
     owner: Owner,
     purpose: Name,
     holdings: Vec<Holding>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    delegate: Option<Name>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    withheld: Vec<String>,
 }
 
 impl From<&ledger::Claim> for Claim {
@@ -112,6 +120,8 @@ impl From<&ledger::Claim> for Claim {
             owner: Owner { uid, kind, namespace, name },
             purpose,
             holdings: claim.holdings.iter().map(holding).collect(),
+            delegate: claim.delegate().cloned(),
+            withheld: claim.withheld().ranges().iter().map(ToString::to_string).collect(),
         }
     }
 }
@@ -120,16 +130,19 @@ impl TryFrom<Claim> for ledger::Claim {
     type Error = anyhow::Error;
 
     fn try_from(claim: Claim) -> anyhow::Result<Self> {
-        let Claim { space, manager, owner, purpose, holdings } = claim;
+        let Claim { space, manager, owner, purpose, holdings, delegate, withheld } = claim;
+        let withheld =
+            withheld.iter().map(|it| Range::from_printed(it)).collect::<Result<_, _>>()?;
         let holding = |Holding { block, since }| {
             anyhow::Ok(ledger::Holding { block: Block::from_printed(&block)?, since: since.into() })
         };
-        Ok(Self {
+        let claim = Self {
             key: ClaimKey { manager, uid: owner.uid, purpose },
             space,
             owner: ledger::Owner::new(owner.kind, owner.namespace, owner.name),
             holdings: holdings.into_iter().map(holding).collect::<Result<_, _>>()?,
-        })
+        };
+        Ok(claim.delegating_all_but(&delegate.unwrap_or_default(), &withheld))
     }
 }
 

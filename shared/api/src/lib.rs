@@ -3,13 +3,15 @@
 //! Going out is `From<&Domain>`. Coming in is `TryFrom`, and is where text becomes addresses.
 #![warn(missing_docs)]
 
+mod delegations;
 mod gaps;
 mod records;
 mod refusal;
 mod replies;
 mod requests;
 
-pub use cadastre_claims::{CONFIRM_WITHIN, Confirmation, Release};
+pub use cadastre_claims::{CONFIRM_WITHIN, Confirmation, Delegations, Release};
+pub use delegations::{read_delegated, write_delegated};
 pub use records::{or_default, required, time_from, timestamp};
 pub use refusal::Refusal;
 
@@ -32,7 +34,7 @@ pub const LEASE: &str = "cadastre-allocator";
 pub const LEASE_ADDRESS: &str = "cadastre.dev/address";
 
 /// The format of ledgers and exports that this release writes, and the newest that it reads.
-pub const FORMAT: u32 = 2;
+pub const FORMAT: u32 = 3;
 
 /// The manager of what admins reserve and allocate by hand.
 pub const ADMIN_MANAGER: &str = "admin";

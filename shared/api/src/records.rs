@@ -58,6 +58,7 @@ impl From<&Pool> for v1::Pool {
             ranges: texts(&pool.ranges),
             exclusions: texts(&pool.exclusions),
             reserved: pool.reserved,
+            delegated: pool.delegated,
             reuse_delay: pool.reuse_delay.try_into().ok(),
             description: pool.description.clone(),
             since: timestamp(pool.since),
@@ -77,6 +78,7 @@ impl v1::Pool {
             exclusions: ranges(&self.exclusions)?,
             key: PoolKey::new(or_default(self.space), self.manager, self.name),
             reserved: self.reserved,
+            delegated: self.delegated,
             reuse_delay: self
                 .reuse_delay
                 .map_or(Ok(DEFAULT_REUSE_DELAY), TryInto::try_into)
@@ -124,6 +126,8 @@ impl From<&Claim> for v1::Claim {
             owner: v1::Owner::new(&claim.key, &claim.owner),
             purpose: claim.key.purpose.to_string(),
             holdings: claim.holdings.iter().map(holding).collect(),
+            delegate: claim.delegate().map(ToString::to_string).unwrap_or_default(),
+            withheld: texts(claim.withheld().ranges()),
         }
     }
 }
@@ -136,7 +140,10 @@ impl TryFrom<v1::Claim> for Claim {
         for v1::Holding { block, since } in claim.holdings {
             holdings.push(Holding { block: Block::from_printed(&block)?, since: time_from(since) });
         }
-        Ok(Self { key, space: or_default(claim.space), owner, holdings: holdings.into() })
+        let withheld =
+            claim.withheld.iter().map(|it| Range::from_printed(it)).collect::<Result<_, _>>()?;
+        let read = Self { key, space: or_default(claim.space), owner, holdings: holdings.into() };
+        Ok(read.delegating_all_but(&claim.delegate, &withheld))
     }
 }
 

@@ -54,7 +54,9 @@ impl Refusal {
             NotLeader | OutcomeUnknown => Code::Unavailable,
             Forbidden => Code::PermissionDenied,
             PoolReserved | PoolOverlap | AddressReserved | CannotGrow | WrongSpace
-            | WrongCluster | SessionRequired | ObserveOnly | NotEmpty => Code::FailedPrecondition,
+            | WrongCluster | SessionRequired | ObserveOnly | NotEmpty | NothingDelegated => {
+                Code::FailedPrecondition
+            }
         }
     }
 
@@ -75,6 +77,7 @@ impl From<Error> for Refusal {
             Error::PoolReserved { pool } => (Reason::PoolReserved, vec![*pool], vec![]),
             Error::PoolOverlap { other, .. } => (Reason::PoolOverlap, vec![*other], vec![]),
             Error::Exhausted { pools, .. } => (Reason::PoolExhausted, pools, vec![]),
+            Error::NothingDelegated { pool, .. } => (Reason::NothingDelegated, vec![*pool], vec![]),
             Error::Held { holders, .. } => (Reason::AddressHeld, vec![], holders),
             Error::Reserved { pools, .. } => (Reason::AddressReserved, pools, vec![]),
             Error::OutsidePools { pools, .. } => (Reason::OutsidePools, pools, vec![]),
@@ -93,7 +96,9 @@ impl From<Refusal> for cadastre_claims::Refusal {
     fn from(Refusal { reason, message, .. }: Refusal) -> Self {
         use Reason::*;
         let kind = match reason {
-            PoolExhausted | AddressHeld | AddressReserved | OutsidePools => RefusalKind::NoRoom,
+            PoolExhausted | AddressHeld | AddressReserved | OutsidePools | NothingDelegated => {
+                RefusalKind::NoRoom
+            }
             CannotGrow => RefusalKind::CannotGrow,
             _ => RefusalKind::Other,
         };

@@ -62,11 +62,12 @@ impl TryFrom<v1::Family> for Family {
 impl From<&Want> for v1::Want {
     fn from(want: &Want) -> Self {
         let what = match *want {
-            Want::Prefix(_, len) => What::PrefixLength(len.into()),
+            Want::Prefix(_, len) | Want::Prefixes(_, len, _) => What::PrefixLength(len.into()),
             Want::Count(_, count) => What::Count(count),
             Want::Named(block) => What::Address(block.to_string()),
         };
-        Self { family: v1::Family::from(want.family()).into(), what: Some(what) }
+        let prefixes = if let Want::Prefixes(.., count) = want { *count } else { 0 };
+        Self { family: v1::Family::from(want.family()).into(), what: Some(what), prefixes }
     }
 }
 
@@ -78,7 +79,13 @@ impl TryFrom<v1::Want> for Want {
             What::PrefixLength(len) => {
                 let family = family?;
                 let too_long = |_| Error::Invalid(format!("{family} has no /{len}"));
-                Self::Prefix(family, len.try_into().map_err(too_long)?)
+                match (len.try_into().map_err(too_long)?, want.prefixes) {
+                    (len, 0) => Self::Prefix(family, len),
+                    (len, count) => Self::Prefixes(family, len, count),
+                }
+            }
+            _ if want.prefixes > 0 => {
+                return Err(Error::Invalid("prefixes needs prefix_length".into()));
             }
             What::Count(count) => Self::Count(family?, count),
             What::Address(text) => match (text.parse::<Block>()?, family) {
@@ -99,6 +106,7 @@ impl From<&Allocation> for v1::Allocation {
             purpose: allocation.key.purpose.to_string(),
             pools: texts(&allocation.pools),
             wants: allocation.wants.iter().map(Into::into).collect(),
+            delegate: None,
         }
     }
 }
@@ -120,6 +128,7 @@ impl From<&Adoption> for v1::Adoption {
             owner: v1::Owner::new(&adoption.key, &adoption.owner),
             purpose: adoption.key.purpose.to_string(),
             blocks: texts(&adoption.blocks),
+            delegate: None,
         }
     }
 }

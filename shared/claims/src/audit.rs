@@ -29,7 +29,7 @@ impl Use {
         owner: &Object<C::Owner>,
         is_waiting: bool,
     ) -> Self {
-        let (controller, carried) = (&cache.controller, cache.fact(key, owner));
+        let (controller, carried) = (&cache.controller, cache.fact(key, owner).adoption);
         let claimed = records.claim(&carried.key).into_iter().flat_map(|claim| claim.blocks());
         let mut pending = claimed.filter(|block| !carried.blocks.contains(block));
         let awaits = owner.body.is_err()

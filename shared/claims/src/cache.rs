@@ -7,7 +7,7 @@ use std::{
 
 use cadastre_ledger::{AddressSet, Adoption, Block, Name, Pool, limits};
 
-use crate::{BlockMap, Controller, Key, Object, Role, Settings};
+use crate::{BlockMap, Controller, Fact, Key, Object, Role, Settings};
 
 type Owner<C> = Object<<C as Controller>::Owner>;
 
@@ -68,13 +68,15 @@ impl<C: Controller> Cache<C> {
     }
 
     /// The fact that an owner carries its blocks, of which there may be none.
-    pub fn fact(&self, key: &Key, owner: &Owner<C>) -> Adoption {
-        Adoption {
+    pub fn fact(&self, key: &Key, owner: &Owner<C>) -> Fact {
+        let adoption = Adoption {
             key: self.settings.claim_key(key, Some(&owner.meta)).unwrap_or_default(),
             space: self.space(owner),
             owner: self.settings.owner(key),
             blocks: self.carried(Some(owner)),
-        }
+        };
+        let delegate = body(Some(owner)).map(|it| self.controller.delegate(it).unwrap_or_default());
+        Fact { adoption, delegate }
     }
 
     /// Takes in a version. If it differs in more than that, this returns the one before.

@@ -1,10 +1,13 @@
 //! What a controller and the allocator say to each other within a session.
 
-use std::{fmt, sync::Arc, time::Duration};
+use std::{fmt, ops::Deref, sync::Arc, time::Duration};
 
 use cadastre_ledger::{
-    Adoption, Allocation, Areas, Block, Claim, ClaimKey, Error, Pool, PoolKey, Time,
+    AddressSet, Adoption, Allocation, Areas, Block, Claim, ClaimKey, Error, Name, Pool, PoolKey,
+    Time,
 };
+
+use crate::Delegations;
 
 /// How long a controller may go without confirming its record before it counts as away.
 pub const CONFIRM_WITHIN: Duration = Duration::from_secs(3);
@@ -14,7 +17,7 @@ pub const CONFIRM_WITHIN: Duration = Duration::from_secs(3);
 pub enum Call {
     /// Opens a session, which fences all before it.
     Open,
-    /// Lists the manager's claims and pools, consistently.
+    /// Lists the manager's claims and pools, and what is delegated to it, consistently.
     Load,
     /// Deletes pools, and then creates or edits others.
     Declare {
@@ -24,7 +27,7 @@ pub enum Call {
         put: Vec<Pool>,
     },
     /// Records what is in use.
-    Adopt(Vec<Adoption>),
+    Adopt(Vec<Fact>),
     /// Frees addresses.
     Release(Vec<Release>),
     /// Draws addresses.
@@ -39,7 +42,7 @@ pub enum Reply<R = Refusal> {
     /// To [`Call::Open`].
     Opened(Opened),
     /// To [`Call::Load`].
-    Loaded(Vec<Arc<Claim>>, Vec<Pool>),
+    Loaded(Vec<Arc<Claim>>, Vec<Pool>, Delegations),
     /// To [`Call::Declare`]: the revision, and a result for each pool that was put.
     Declared(u64, Vec<Result<Pool, R>>),
     /// To the three writes of claims: the revision, and what each item has left of its claim.
@@ -48,6 +51,8 @@ pub enum Reply<R = Refusal> {
     Confirmed {
         /// Whether the controller counts as away until it has compared its claims with a new list.
         needs_list: bool,
+        /// What is delegated to it now.
+        delegations: Delegations,
     },
 }
 
@@ -73,6 +78,48 @@ pub enum Ending {
     Superseded,
     /// Anything else. A write may still be on its way.
     Failed,
+}
+
+/// An adoption, with to whom its blocks are delegated.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Fact {
+    /// Who uses what.
+    pub adoption: Adoption,
+    /// Empty for nobody. `None` leaves it as it is.
+    pub delegate: Option<Name>,
+}
+
+impl From<Adoption> for Fact {
+    fn from(adoption: Adoption) -> Self {
+        Self { adoption, delegate: None }
+    }
+}
+
+impl Deref for Fact {
+    type Target = Adoption;
+
+    fn deref(&self) -> &Adoption {
+        &self.adoption
+    }
+}
+
+impl Fact {
+    /// Those that make `claim` again.
+    pub(crate) fn restoring(claim: &Claim) -> impl Iterator<Item = Self> {
+        let whole = Adoption::from(claim);
+        let delegation = claim.delegate().map(|delegate| {
+            // Cut as the claim is, or else one block could take the place of two.
+            let parts = claim
+                .blocks()
+                .map(|held| AddressSet::from_iter([held]).intersection(claim.delegated()));
+            let blocks = parts.flat_map(|it| Vec::from_iter(it.blocks())).collect();
+            Self {
+                adoption: Adoption { blocks, ..whole.clone() },
+                delegate: Some(delegate.clone()),
+            }
+        });
+        delegation.into_iter().chain([whole.into()])
+    }
 }
 
 /// What to free.
@@ -136,6 +183,7 @@ impl From<Error> for Refusal {
     fn from(error: Error) -> Self {
         let kind = match error {
             Error::Exhausted { .. }
+            | Error::NothingDelegated { .. }
             | Error::Held { .. }
             | Error::Reserved { .. }
             | Error::OutsidePools { .. } => RefusalKind::NoRoom,

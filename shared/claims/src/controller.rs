@@ -31,6 +31,12 @@ pub trait Controller: Sized {
         None
     }
 
+    /// The manager to whom all that it carries is delegated, if any. As that goes by the object alone,
+    /// a block is delegated only once its owner shows it.
+    fn delegate(&self, _owner: &Self::Owner) -> Option<Name> {
+        None
+    }
+
     /// A time since when it has certainly carried them all.
     fn carried_since(&self, _owner: &Object<Self::Owner>) -> Option<Time> {
         None

@@ -10,8 +10,8 @@ use std::{
 use cadastre_ledger::{AddressSet, Adoption, Block, Claim, PoolKey};
 
 use crate::{
-    ApiFailure, Call, Controller, Ending, Event, Key, Object, Outcome, Refusal, Reply, Role,
-    Settings, Step, WorkQueue,
+    ApiFailure, Call, Controller, Delegated, Delegations, Ending, Event, Fact, Finding, Key,
+    Object, Outcome, Refusal, Reply, Role, Settings, Step, WorkQueue,
     audit::Use,
     cache::Cache,
     confirm::{self, Confirmer},
@@ -32,6 +32,11 @@ const LOW_WATER: usize = 2 * MAX_CALLS;
 const WATCH_PATIENCE: Duration = Duration::from_secs(5);
 /// How often a pool that the allocator refused is offered again.
 const REFUSED_POLL: Duration = Duration::from_secs(15);
+
+/// The reason of an [`Engine::obstacle`]: the allocator does not take the pool.
+pub const REFUSED: &str = "Refused";
+/// The other: the pool is a delegated one, and has no addresses.
+pub const NOTHING_DELEGATED: &str = "NothingDelegated";
 
 /// Who waits for a write to the ledger.
 enum Tag {
@@ -103,6 +108,7 @@ pub struct Engine<C: Controller> {
     /// The version of the controller's pools, and the last that this session has declared.
     pools: (u64, Option<u64>),
     offer_pools_at: Option<Duration>,
+    delegated: Delegated,
     now: Duration,
     steps: VecDeque<Step<C>>,
 }
@@ -135,6 +141,7 @@ impl<C: Controller> Engine<C> {
             first_list: None,
             pools: (0, None),
             offer_pools_at: None,
+            delegated: Delegated::default(),
             now: Duration::ZERO,
             steps: VecDeque::new(),
         }
@@ -220,6 +227,29 @@ impl<C: Controller> Engine<C> {
     /// The pools that the ledger does not have as they were declared, and why.
     pub fn refused_pools(&self) -> &BTreeMap<PoolKey, Refusal> {
         self.session.refused_pools()
+    }
+
+    /// Why one of its pools hands out nothing, if that is up to the ledger.
+    pub fn obstacle(&self, key: &PoolKey) -> Option<Finding> {
+        if let Some(refusal) = self.refused_pools().get(key) {
+            return Some(Finding::new(REFUSED, &refusal.message));
+        }
+        let pool = self.cache.own_pools().iter().find(|it| it.key == *key && it.delegated)?;
+        let is_outside = || pool.extent_given(&self.delegated.addresses).is_empty();
+        let outside = || {
+            format!(
+                "nothing that is delegated to {} is in the ranges of pool {}",
+                key.manager, key.name
+            )
+        };
+        let note = self.delegated.lack.clone().or_else(|| is_outside().then(outside))?;
+        Some(Finding::new(NOTHING_DELEGATED, note))
+    }
+
+    /// The first [`Engine::obstacle`], if it has pools to draw from and each has one.
+    pub fn obstacle_to_all(&self) -> Option<Finding> {
+        let drawing = self.cache.own_pools().iter().filter(|pool| !pool.reserved);
+        drawing.map(|pool| self.obstacle(&pool.key)).collect::<Option<Vec<_>>>()?.into_iter().next()
     }
 
     /// The addresses of a pool that are passed over, as something in the cluster uses them.
@@ -353,7 +383,7 @@ impl<C: Controller> Engine<C> {
             let claimed = unmatched.remove(&fact.key).map(|it| it.addresses()).unwrap_or_default();
             let is_missed = self.cache.owner(&key).is_none_or(|it| it.differs_from(owner));
             if is_missed && self.cache.controller.concerns(owner)
-                || self.is_open && claimed != fact.blocks.into_iter().collect()
+                || self.is_open && claimed != fact.blocks.iter().copied().collect()
             {
                 keys.insert(key);
             }
@@ -583,7 +613,12 @@ impl<C: Controller> Engine<C> {
     }
 
     fn answered(&mut self, reply: Reply) {
-        let Reply::Confirmed { needs_list } = reply else { return self.session.answered(reply) };
+        if let Reply::Loaded(.., delegations) | Reply::Confirmed { delegations, .. } = &reply {
+            self.set_delegations(delegations);
+        }
+        let Reply::Confirmed { needs_list, .. } = reply else {
+            return self.session.answered(reply);
+        };
         self.confirmer.answered(self.now, needs_list);
         if !self.is_open && self.session.is_open() {
             self.creates.iter_mut().for_each(|creates| creates.took_over(self.now));
@@ -593,15 +628,32 @@ impl<C: Controller> Engine<C> {
         }
     }
 
+    fn set_delegations(&mut self, delegations: &Delegations) {
+        let Settings { manager, space, .. } = &self.cache.settings;
+        let delegated = self.delegated.updated(delegations, manager, space);
+        if delegated != self.delegated {
+            let has_changed = !delegated.addresses.is_empty();
+            self.delegated = delegated.clone();
+            self.steps.push_back(Step::Delegated(delegated));
+            // Adoptions may have been refused for want of a parent.
+            if has_changed {
+                self.wake_all();
+            }
+        }
+    }
+
     fn listed(&mut self, list: Option<Vec<Object<C::Owner>>>) {
         let facts = list.map(|list| {
             let facts = list.iter().map(|owner| self.cache.fact(&owner.meta.key(), owner));
             facts.filter(|fact| !fact.blocks.is_empty()).collect::<Vec<_>>()
         });
+        let adoptions = |facts: Vec<Fact>| facts.into_iter().map(|it| it.adoption).collect();
         match facts {
-            facts if self.session.is_open() => self.confirmer.listed(self.now, facts),
+            facts if self.session.is_open() => {
+                self.confirmer.listed(self.now, facts.map(adoptions))
+            }
             Some(facts) => {
-                self.first_list = Some(facts.clone());
+                self.first_list = Some(adoptions(facts.clone()));
                 self.session.listed(facts);
             }
             None => self.close(Ending::Failed),

@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use cadastre_ledger::{Block, Claim, ClaimKey, Want};
 
-use crate::{Call, Controller, Ending, Finding, Key, Object, Refusal, Reply};
+use crate::{Call, Controller, Delegated, Ending, Finding, Key, Object, Refusal, Reply};
 
 /// Something that has happened.
 pub enum Event<C: Controller> {
@@ -73,6 +73,8 @@ pub enum Step<C: Controller> {
     NotAdopted(ClaimKey, Refusal),
     /// The ledger has taken or refused a change to the pools.
     PoolsChanged,
+    /// What is delegated to the manager has changed. Plans and pools must go by it before the next poll.
+    Delegated(Delegated),
     /// What an owner carries or has claimed has changed, and was or is these blocks.
     HolderChanged(Key, Vec<Block>),
     /// An owner that carried nothing now does. With it comes whether that was claimed for it, if known.

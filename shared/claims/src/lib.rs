@@ -18,6 +18,7 @@ mod calls;
 mod confirm;
 mod controller;
 mod creates;
+mod delegations;
 mod engine;
 mod events;
 mod object;
@@ -28,10 +29,12 @@ mod turn;
 
 pub use block_map::BlockMap;
 pub use calls::{
-    CONFIRM_WITHIN, Call, Confirmation, Ending, Held, Opened, Refusal, RefusalKind, Release, Reply,
+    CONFIRM_WITHIN, Call, Confirmation, Ending, Fact, Held, Opened, Refusal, RefusalKind, Release,
+    Reply,
 };
 pub use controller::{Controller, Draw, Finding, Keep, Plan, Reasons, Request, Situation};
-pub use engine::{Engine, Holders, MAX_TURNS};
+pub use delegations::{Delegated, Delegations};
+pub use engine::{Engine, Holders, MAX_TURNS, NOTHING_DELEGATED, REFUSED};
 pub use events::{ApiFailure, Event, Outcome, Report, Step};
 pub use object::{Key, Lean, Meta, Object};
 pub use queue::WorkQueue;

@@ -6,11 +6,11 @@
 
 use std::{sync::Arc, time::Duration};
 
-use cadastre_ledger::{AddressSet, Adoption, Allocation, Block, Claim, Name, PoolKey, Want};
+use cadastre_ledger::{AddressSet, Allocation, Block, Claim, Name, PoolKey, Want};
 
 use crate::{
-    ApiFailure, Controller, Draw, Finding, Held, Key, Object, Outcome, Plan, Refusal, RefusalKind,
-    Release, Report, Request, Role, Situation, cache::Cache, session::Session,
+    ApiFailure, Controller, Draw, Fact, Finding, Held, Key, Object, Outcome, Plan, Refusal,
+    RefusalKind, Release, Report, Request, Role, Situation, cache::Cache, session::Session,
 };
 
 /// Our own releases wake waiting owners at once. This catches room that others make in the ledger.
@@ -26,7 +26,7 @@ pub struct Facts<'a, C: Controller, T> {
 }
 
 pub enum Action<W> {
-    Adopt(Adoption),
+    Adopt(Fact),
     Release(Release),
     /// The last is the request. Any before it claim a named address on its own.
     Allocate(Vec<Allocation>),
@@ -96,7 +96,7 @@ pub struct Turn<C: Controller> {
 
 /// An owner beside its claims.
 struct Diff<'a> {
-    fact: Option<Adoption>,
+    fact: Option<Fact>,
     carried: AddressSet,
     /// Those of every object that has had its name.
     claims: &'a [Arc<Claim>],
@@ -224,12 +224,7 @@ impl<C: Controller> Turn<C> {
         }
     }
 
-    fn adoption<T>(
-        &self,
-        plan: &Plan<C::Write>,
-        diff: &Diff,
-        facts: &Facts<C, T>,
-    ) -> Option<Adoption> {
+    fn adoption<T>(&self, plan: &Plan<C::Write>, diff: &Diff, facts: &Facts<C, T>) -> Option<Fact> {
         let fact = diff.fact.as_ref().filter(|_| !diff.has_moved)?;
         // The answer says whether it is contested.
         let must_ask = self.contested.is_none()

@@ -18,11 +18,11 @@ pub use cadastre_api::{
     Refusal, Release,
     v1::{Filter, Header, Reason, WatchRequest, Writer},
 };
-pub use cadastre_claims::Held;
+pub use cadastre_claims::{Fact, Held};
 pub use config::{Config, DEFAULT_ALLOCATOR, Discover, Replicas, Tls, TlsPem};
 pub use connection::Client;
 pub use error::Error;
-pub use reads::{Answer, ClaimStatus, PoolStatus, WatchEvent};
+pub use reads::{Answer, ClaimStatus, Delegation, PoolStatus, WatchEvent};
 pub use session::{Session, SessionState, Snapshot, Superseded};
 pub use session_calls::{Identity, Owners, SessionCalls};
 pub use writes::Results;

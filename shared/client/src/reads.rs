@@ -6,7 +6,7 @@ use cadastre_api::{limits, required, time_from, timestamp, v1};
 use cadastre_ledger::{Block, Change, Claim, Conflict, Lookup, Name, Pool, Time, Usage};
 use futures::{StreamExt, stream::BoxStream};
 
-use crate::{Client, Error, Filter, Header, WatchRequest, connection::rpc};
+use crate::{Client, Error, Filter, Header, Reason, WatchRequest, connection::rpc};
 
 /// A pool with its usage, one entry a family.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -26,6 +26,15 @@ pub struct ClaimStatus {
     pub pools: Vec<Name>,
     /// Whether it is part of a conflict.
     pub contested: bool,
+}
+
+/// A claim that has a delegate.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Delegation {
+    /// The claim.
+    pub claim: Arc<Claim>,
+    /// How each delegated block is used. Empty unless it was asked for.
+    pub usage: Vec<(Block, Usage)>,
 }
 
 /// The answer to a lookup.
@@ -112,6 +121,38 @@ impl Client {
             claims,
             read
         )
+    }
+
+    /// The claims that match and are delegated to `delegate`, or if that is empty to anybody. An
+    /// allocator that is too old to know of delegation has none.
+    pub async fn delegations(
+        &self,
+        filter: &Filter,
+        delegate: &str,
+        with_usage: bool,
+    ) -> Result<Vec<Delegation>, Error> {
+        let read = |it: v1::Delegation| -> Result<_, Error> {
+            let usage = |it: v1::BlockUsage| -> Result<_, cadastre_ledger::Error> {
+                Ok((Block::from_printed(&it.block)?, required(it.usage, "a usage")?.try_into()?))
+            };
+            let claim = Arc::new(required(it.claim, "a claim")?.try_into()?);
+            Ok(Delegation {
+                claim,
+                usage: it.usage.into_iter().map(usage).collect::<Result<_, _>>()?,
+            })
+        };
+        let request = |page| v1::ListDelegationsRequest {
+            filter: Some(filter.clone()),
+            page,
+            delegate: delegate.into(),
+            with_usage,
+        };
+        let list: Result<_, Error> =
+            async { list!(self, list_delegations, |page| request(page), delegations, read) }.await;
+        match list {
+            Err(error) if error.reason() == Some(Reason::Unspecified) => Ok(Vec::new()),
+            list => list,
+        }
     }
 
     /// The conflicts that match.

@@ -164,7 +164,7 @@ impl Session {
     /// Records that an owner is using blocks. It reaches the ledger before any allocation that is
     /// asked for later, or else a later snapshot does.
     pub async fn adopt(&self, adoption: Adoption) -> Result<Held, Error> {
-        held(self.write(true, |session, caller| session.adopt(adoption, caller)).await?)
+        held(self.write(true, |session, caller| session.adopt(adoption.into(), caller)).await?)
     }
 
     /// Makes a claim hold what is wanted. The claim is adopted again in every later session until
@@ -285,7 +285,7 @@ impl Shared {
         if !inner.has_newer_pools {
             inner.session.declare(pools, Caller::Nobody);
         }
-        inner.session.listed(in_use);
+        inner.session.listed(in_use.into_iter().map(Into::into).collect());
         Ok(())
     }
 

@@ -1,7 +1,7 @@
 //! Making the calls of a [`cadastre_claims::Session`].
 
-use cadastre_api::{Refusal, required, v1};
-use cadastre_claims::{Call, Ending, Opened, Reply};
+use cadastre_api::{Refusal, read_delegated, required, v1};
+use cadastre_claims::{Call, Delegations, Ending, Opened, Reply};
 use cadastre_ledger::Name;
 use futures::{FutureExt, StreamExt, future::BoxFuture, stream::FuturesUnordered};
 use tonic::Streaming;
@@ -118,7 +118,13 @@ async fn make<R: From<Refusal>>(
             let claims =
                 client.claims(&own).await?.into_iter().map(|status| status.claim).collect();
             let pools = client.pools(&own, false).await?;
-            Reply::Loaded(claims, pools.into_iter().map(|status| status.pool).collect())
+            let parents = client.delegations(&Filter::default(), &own.manager, false).await?;
+            let delegations = Delegations::of(parents.iter().map(|it| &it.claim));
+            Reply::Loaded(
+                claims,
+                pools.into_iter().map(|status| status.pool).collect(),
+                delegations,
+            )
         }
         Call::Declare { delete, put } => {
             let deleted = client.delete_pools(&writer, &delete).await?.header.revision;
@@ -126,7 +132,7 @@ async fn make<R: From<Refusal>>(
             Reply::Declared(deleted.max(put.header.revision), items(put))
         }
         Call::Adopt(adoptions) => {
-            let results = client.adopt(&writer, &adoptions).await?;
+            let results = client.adopt_facts(&writer, &adoptions).await?;
             Reply::Written(results.header.revision, items(results))
         }
         Call::Release(releases) => {
@@ -139,12 +145,15 @@ async fn make<R: From<Refusal>>(
         }
         Call::Confirm(confirmation) => {
             let request = v1::ConfirmRequest::new(writer, &confirmation);
-            let needs_list = match rpc!(client, Report, confirm, request) {
+            let reply = match rpc!(client, Report, confirm, request) {
                 // An older allocator keeps no gaps.
-                Err(error) if error.reason() == Some(Reason::Unspecified) => false,
-                reply => reply?.needs_list,
+                Err(error) if error.reason() == Some(Reason::Unspecified) => Default::default(),
+                reply => reply?,
             };
-            Reply::Confirmed { needs_list }
+            Reply::Confirmed {
+                needs_list: reply.needs_list,
+                delegations: read_delegated(reply.delegated)?,
+            }
         }
     }))
 }

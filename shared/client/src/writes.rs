@@ -2,9 +2,9 @@
 //! a later batch fails as a whole, the earlier ones stand; every write can be repeated.
 
 use cadastre_api::{Refusal, Release, chunks, v1};
-use cadastre_ledger::{Adoption, Allocation, Claim, Pool, PoolKey};
+use cadastre_ledger::{Adoption, Allocation, Claim, Pool, PoolKey, Record, Want};
 
-use crate::{Client, Error, Header, Held, Writer, connection::rpc};
+use crate::{Client, Error, Fact, Header, Held, Reason, Writer, connection::rpc};
 
 /// The answer to a write.
 #[derive(Clone, Debug)]
@@ -51,6 +51,10 @@ fn surely<T>(item: Item<Option<T>>) -> Item<T> {
     }
 }
 
+fn is_of_format_3(pool: &Pool) -> bool {
+    Record::Pool(pool.clone().into()).format() >= 3
+}
+
 /// Sends each of `$batches` as `$request`, and reads every result with `$read`.
 macro_rules! write_batches {
     ($client:expr, $method:ident, $batches:expr, |$batch:ident| $request:expr, $read:expr) => {{
@@ -72,6 +76,7 @@ macro_rules! write_batches {
 impl Client {
     /// Creates or edits pools, each on its own.
     pub async fn put_pools(&self, writer: &Writer, pools: &[Pool]) -> Result<Results<Pool>, Error> {
+        self.check_delegation(pools.iter().any(is_of_format_3)).await?;
         self.send_pools(writer, chunks(pools.iter().map(Into::into)).collect(), false).await
     }
 
@@ -81,7 +86,17 @@ impl Client {
         writer: &Writer,
         pools: &[Pool],
     ) -> Result<Results<Pool>, Error> {
+        self.check_delegation(pools.iter().any(is_of_format_3)).await?;
         self.send_pools(writer, vec![pools.iter().map(Into::into).collect()], true).await
+    }
+
+    /// An older allocator would take the write, and leave out what it does not know.
+    async fn check_delegation(&self, is_needed: bool) -> Result<(), Error> {
+        if is_needed && self.status().await?.format < 3 {
+            let message = "the allocator is too old for delegation, and for reservations in all spaces; upgrade it";
+            return Err(Refusal::new(Reason::Unspecified, message).into());
+        }
+        Ok(())
     }
 
     async fn send_pools(
@@ -120,10 +135,26 @@ impl Client {
         writer: &Writer,
         items: &[Allocation],
     ) -> Result<Results<Held>, Error> {
+        self.allocate_for(writer, items, None).await
+    }
+
+    /// Allocates, and delegates each claim to `delegate`, or if that is empty to nobody. With `None`,
+    /// a delegation stays as it is, and what is added is withheld from it.
+    pub async fn allocate_for(
+        &self,
+        writer: &Writer,
+        items: &[Allocation],
+        delegate: Option<&str>,
+    ) -> Result<Results<Held>, Error> {
+        let has_prefixes =
+            items.iter().flat_map(|it| &it.wants).any(|it| matches!(it, Want::Prefixes(..)));
+        self.check_delegation(has_prefixes || delegate.is_some_and(|it| !it.is_empty())).await?;
+        let item =
+            |it: &Allocation| v1::Allocation { delegate: delegate.map(Into::into), ..it.into() };
         write_batches!(
             self,
             allocate,
-            chunks(items.iter().map(v1::Allocation::from)),
+            chunks(items.iter().map(item)),
             |items| v1::AllocateRequest { writer: Some(writer.clone()), items },
             |result| surely(maybe_held(result))
         )
@@ -131,10 +162,25 @@ impl Client {
 
     /// Records that owners are using blocks. The manager is the writer's.
     pub async fn adopt(&self, writer: &Writer, items: &[Adoption]) -> Result<Results<Held>, Error> {
+        self.adopt_facts(writer, &Vec::from_iter(items.iter().cloned().map(Fact::from))).await
+    }
+
+    /// Adopts, and in the same commit says to whom the blocks are delegated.
+    pub async fn adopt_facts(
+        &self,
+        writer: &Writer,
+        items: &[Fact],
+    ) -> Result<Results<Held>, Error> {
+        self.check_delegation(items.iter().flat_map(|it| &it.delegate).any(|it| !it.is_empty()))
+            .await?;
+        let item = |it: &Fact| v1::Adoption {
+            delegate: it.delegate.as_deref().map(Into::into),
+            ..(&it.adoption).into()
+        };
         write_batches!(
             self,
             adopt,
-            chunks(items.iter().map(v1::Adoption::from)),
+            chunks(items.iter().map(item)),
             |items| v1::AdoptRequest { writer: Some(writer.clone()), items },
             |result| surely(maybe_held(result))
         )

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::Context as _;
-use cadastre_claims::{Controller, Engine, Event};
+use cadastre_claims::{Controller, Delegated, Engine, Event};
 use cadastre_ledger::Block;
 use futures::TryFutureExt;
 use tokio::sync::{mpsc, oneshot, watch};
@@ -31,6 +31,8 @@ pub(crate) type Listener = Box<dyn Fn(Notice) + Send + Sync>;
 pub enum Notice<'a> {
     /// Any figure or refusal.
     Anything,
+    /// This is what is delegated to the manager now. Plans must go by it once the listener returns.
+    Delegated(&'a Delegated),
     /// This owner had or has these blocks.
     Holder(&'a Key, &'a [Block]),
 }

@@ -21,6 +21,7 @@ use crate::{
     claims::{Claims, Listener, Message, Notice, Progress},
     context::Stop,
     meters::{QueueMeters, SessionMeters, TurnResult},
+    obstacle::Obstacle,
 };
 
 /// The I/O that is a controller's own. `()` is that of a mirror, which has none.
@@ -84,6 +85,9 @@ pub struct Driver<C: Controller> {
     /// How many turns are left of the first pass.
     first_pass: usize,
     meters: (QueueMeters, SessionMeters),
+    obstacle: Option<Obstacle>,
+    /// Whether there may be another.
+    is_obstacle_stale: bool,
     started: Instant,
 }
 
@@ -124,6 +128,8 @@ where
             calls: JoinSet::new(),
             first_pass: 0,
             meters: (QueueMeters::new(queue), SessionMeters::new(context.service().name())),
+            obstacle: (!matches!(role, Role::Mirror { .. })).then(|| Obstacle::new(context)),
+            is_obstacle_stale: false,
             started: Instant::now(),
         };
         (driver, claims)
@@ -151,6 +157,10 @@ where
             }
             while let Some(step) = self.engine.poll(self.started.elapsed()) {
                 self.take(step, &apply);
+            }
+            if self.is_obstacle_stale && self.engine.is_open() && self.engine.has_declared_pools() {
+                self.is_obstacle_stale = false;
+                self.obstacle.iter_mut().for_each(|it| it.set(self.engine.obstacle_to_all()));
             }
             self.meters.0.follow(self.engine.queue());
             self.progress.send_if_modified(|it| {
@@ -252,6 +262,8 @@ where
                 info!(%manager, "opened a session with the allocator");
                 self.session.1 = None;
                 self.meters.1.sessions.inc();
+                // Before the process can count as ready.
+                self.obstacle.iter_mut().for_each(|it| it.set(self.engine.obstacle_to_all()));
                 self.set_open(true);
             }
             Step::SessionClosed => {
@@ -275,6 +287,18 @@ where
                 for (pool, refusal) in self.engine.refused_pools() {
                     warn!(%pool, %refusal, "the allocator refused a pool");
                 }
+                self.is_obstacle_stale = true;
+                self.announce(Notice::Anything);
+            }
+            Step::Delegated(delegated) => {
+                if delegated.lack.is_none() {
+                    info!(
+                        addresses = list(delegated.addresses.ranges(), ","),
+                        "delegated to this controller"
+                    );
+                }
+                self.is_obstacle_stale = true;
+                self.announce(Notice::Delegated(&delegated));
                 self.announce(Notice::Anything);
             }
             Step::HolderChanged(key, blocks) => self.announce(Notice::Holder(&key, &blocks)),

@@ -63,12 +63,14 @@ pub struct ControllerFlags {
 }
 
 fn name(text: &str) -> Result<String, String> {
+    check_name(text).map(|()| text.into()).map_err(Into::into)
+}
+
+/// Refuses, with the fix, what `--cluster-name` and `--space` do not take.
+pub fn check_name(text: &str) -> Result<(), &'static str> {
     let plain = text.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '-' | '_' | '.'));
-    if plain && (1..=63).contains(&text.len()) {
-        Ok(text.into())
-    } else {
-        Err("use 1 to 63 letters, digits, dashes, underscores and dots".into())
-    }
+    let fits = plain && (1..=63).contains(&text.len());
+    fits.then_some(()).ok_or("use 1 to 63 letters, digits, dashes, underscores and dots")
 }
 
 /// The value of a flag such as `--cluster-cidr`: one CIDR, or two of different families, the

@@ -1,5 +1,6 @@
 //! What one pool object needs. There is no I/O here.
 
+use cadastre_claims::Finding;
 use cadastre_controller::Object;
 use cadastre_crds::{READY, Verdict};
 use cadastre_ledger::{AddressSet, Usage};
@@ -11,7 +12,8 @@ use crate::{Description, Phase, PoolKind, PoolObject, Report};
 pub struct Tally {
     /// Those that have, or are about to get, addresses from it.
     pub holders: usize,
-    pub refusal: Option<String>,
+    /// Why the ledger lets it hand out nothing.
+    pub refusal: Option<Finding>,
     /// Its addresses that something in the cluster uses.
     pub passed_over: AddressSet,
     /// Unset without a session. Then `holders` may lack grants that are on their way.
@@ -49,7 +51,7 @@ pub fn plan<K: PoolKind>(
             Verdict::not_ready(K::TERMINATING, kind.deletion_waits_for(holders))
         }
         (Phase::Invalid(mistake), _) => Verdict::not_ready(K::INVALID, mistake),
-        (_, Some(refusal)) => Verdict::not_ready("Refused", refusal),
+        (_, Some(refusal)) => Verdict::not_ready(refusal.reason, refusal.note),
         (Phase::Draining, _) => Verdict::not_ready("Draining", "it grants nothing more"),
         (Phase::Serving | Phase::Unprotected, None) => Verdict::ready(),
     };
@@ -101,7 +103,7 @@ mod tests {
         });
         let pool = Object::decode(&pool.to_string()).unwrap();
         let known = Tally { usage: Some(vec![]), ..Tally::default() };
-        let refused = Tally { refusal: Some("no".into()), ..known.clone() };
+        let refused = Tally { refusal: Some(Finding::new("Refused", "no")), ..known.clone() };
         let empty = Tally { is_confirmed_empty: true, ..known.clone() };
         let passed_over =
             ["10.0.0.1".parse::<cadastre_ledger::Block>().unwrap()].into_iter().collect();

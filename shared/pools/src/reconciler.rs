@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, convert::Infallible, sync::Arc, time::Duration};
 
-use cadastre_claims::{Controller, Engine};
+use cadastre_claims::{Controller, Engine, Finding};
 use cadastre_client::Filter;
 use cadastre_controller::{
     Change, Claims, Context, Key, Lean, Meta, Next, Notice, Queue, Resource, Store,
@@ -111,7 +111,14 @@ where
         // If they differ, the watch is about to give it another turn.
         let current =
             self.store.get(&key).zip(described).filter(|(it, was)| is_same(&it.meta, &was.0));
-        let Some((pool, (_, description))) = current else { return Ok(Next::Done) };
+        let Some((pool, _)) = current else { return Ok(Next::Done) };
+        // Its ranges may have changed with what is delegated.
+        let description = self.kind.describe(&pool);
+        if let Some(was) =
+            self.described.lock().get_mut(&key).filter(|it| is_same(&it.0, &pool.meta))
+        {
+            was.1 = description.clone();
+        }
         let description = match description {
             Ok(description) => description,
             Err(mistake) => {
@@ -161,12 +168,10 @@ where
 
 fn tally<C: Controller>(engine: &Engine<C>, pool: &Description) -> Tally {
     let refusal = pool.ledger_pools.iter().find_map(|(datacenter, key)| {
-        let refusal = engine.refused_pools().get(key)?;
-        Some(
-            datacenter
-                .as_ref()
-                .map_or(refusal.to_string(), |it| format!("datacenter {it:?}: {refusal}")),
-        )
+        let Finding { reason, note } = engine.obstacle(key)?;
+        let place =
+            datacenter.as_ref().map(|it| format!("datacenter {it:?}: ")).unwrap_or_default();
+        Some(Finding::new(reason, place + &note))
     });
     let passed_over =
         pool.ledger_pools.iter().flat_map(|(_, key)| engine.passed_over(key).ranges().to_vec());

@@ -2,13 +2,13 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use cadastre_claims::{CONFIRM_WITHIN, Call, Confirmation, Ending, Opened, Reply};
+use cadastre_claims::{CONFIRM_WITHIN, Call, Confirmation, Delegations, Ending, Opened, Reply};
 use cadastre_ledger::{
     Cause, Change, Clock, Cluster, Controller, Gap, Ledger, Record, Retention, Time,
 };
 
 use crate::{
-    controllers::Shape,
+    controllers::{SHAPES, Shape},
     scenario::{Bug, Millis},
     serve::serve,
 };
@@ -45,7 +45,7 @@ pub struct Leader {
     epoch: u64,
     loaded_revision: u64,
     /// By shape.
-    pub sessions: [Option<Session>; 4],
+    pub sessions: [Option<Session>; SHAPES],
     bug: Option<Bug>,
 }
 
@@ -72,7 +72,7 @@ impl Leader {
             ledger.resume(kept.map(|it| it.2), Cause::AllocatorDown);
         }
         ledger.found(format!("ledger-{epoch}"));
-        let (head, revision, sessions) = (store.head, store.revision, [None; 4]);
+        let (head, revision, sessions) = (store.head, store.revision, [None; SHAPES]);
         Self { ledger, head, revision, epoch, loaded_revision: revision, sessions, bug }
     }
 
@@ -151,6 +151,9 @@ impl Leader {
         } else if said.listed || self.ledger.away_since(manager).is_none() {
             self.ledger.caught_up(manager, said.unrecorded.clone(), &said.proofs);
         }
-        Reply::Confirmed { needs_list: self.ledger.away_since(manager).is_some() }
+        Reply::Confirmed {
+            needs_list: self.ledger.away_since(manager).is_some(),
+            delegations: Delegations::of(self.ledger.parents_of(manager)),
+        }
     }
 }

@@ -5,12 +5,12 @@ use std::{collections::BTreeMap, sync::Arc};
 use cadastre_claims::{Key, Meta, Object};
 use cadastre_ledger::Block;
 
-use crate::controllers::Body;
+use crate::controllers::{Body, SHAPES};
 
 #[derive(Clone, Default)]
 pub struct Cluster {
     /// By shape.
-    pub objects: [BTreeMap<Key, Stored>; 4],
+    pub objects: [BTreeMap<Key, Stored>; SHAPES],
     /// How many addresses each should have in its slice.
     pub tenants: BTreeMap<Key, u64>,
     /// The last resourceVersion. A restore takes it back.

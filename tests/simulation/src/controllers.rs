@@ -1,4 +1,4 @@
-//! Four controllers, one of each shape that the engine serves.
+//! A controller of each shape that the engine serves, and three that delegate to each other.
 
 use std::{
     collections::BTreeMap,
@@ -8,7 +8,7 @@ use std::{
 };
 
 use cadastre_claims::{Controller, Draw, Keep, Key, Object, Plan, Request, Role, Situation};
-use cadastre_ledger::{Block, Claim, Family, Pool, PoolKey, Want};
+use cadastre_ledger::{Block, Claim, Family, Name, Pool, PoolKey, Want};
 
 pub const SPACE: &str = "default";
 
@@ -22,39 +22,65 @@ pub enum Shape {
     Slices,
     /// As ip-repair: addresses that others write.
     Mirror,
+    /// The top of three levels: two prefixes that are delegated, shrunk and handed over.
+    Fleet,
+    /// A prefix from what is delegated, which is delegated in turn.
+    Regions,
+    /// A prefix from what either of those delegates.
+    Leaves,
 }
 
+pub const SHAPES: usize = Shape::ALL.len();
+
 impl Shape {
-    pub const ALL: [Self; 4] = [Self::Nodes, Self::Services, Self::Slices, Self::Mirror];
+    pub const ALL: [Self; 7] = [
+        Self::Nodes,
+        Self::Services,
+        Self::Slices,
+        Self::Mirror,
+        Self::Fleet,
+        Self::Regions,
+        Self::Leaves,
+    ];
+    pub const NESTED: [Self; 3] = [Self::Fleet, Self::Regions, Self::Leaves];
+
+    pub fn is_nested(self) -> bool {
+        Self::NESTED.contains(&self)
+    }
 
     pub fn manager(self) -> &'static str {
-        ["c/nodes", "c/services", "c/slices", "c/mirror"][self as usize]
+        ["c/nodes", "c/services", "c/slices", "c/mirror", "c/fleet", "c/regions", "c/leaves"]
+            [self as usize]
     }
 
     pub fn role(self, write_grace: Duration) -> Role {
         match self {
-            Self::Nodes | Self::Services => Role::Granter { purpose: "p" },
             Self::Slices => Role::Creator { write_grace },
             Self::Mirror => Role::Mirror { purpose: "p", unpooled: false },
+            _ => Role::Granter { purpose: "p" },
         }
     }
 
     /// The prefix length of the blocks that its owners carry.
     pub fn unit(self) -> u8 {
-        if self == Self::Nodes { 30 } else { 32 }
+        [30, 32, 32, 32, 28, 29, 30][self as usize]
     }
 
-    /// The `n`th of the 32 blocks of its pool.
+    /// The block that has the `n`th of the 32 parts of its range.
     pub fn block(self, n: u8) -> Block {
-        self.prefix(n << (32 - self.unit()), self.unit())
+        self.prefix(n << (27 - self.range().prefix_len()), self.unit())
     }
 
     pub fn range(self) -> Block {
-        self.prefix(0, self.unit() - 5)
+        self.prefix(0, if self.is_nested() { 25 } else { self.unit() - 5 })
     }
 
     fn prefix(self, offset: u8, len: u8) -> Block {
-        Block::containing(Ipv4Addr::new(10, self as u8, 0, offset).into(), len).expect("a length")
+        Block::containing(
+            Ipv4Addr::new(10, (self as u8).min(Self::Fleet as u8), 0, offset).into(),
+            len,
+        )
+        .expect("a length")
     }
 
     /// `blocks`, cut into its units.
@@ -72,6 +98,9 @@ impl Shape {
         let key = PoolKey::new(SPACE, self.manager(), "pool");
         match self {
             Self::Mirror => Pool::reserved(key, [self.range()]),
+            Self::Regions | Self::Leaves => {
+                Pool { reuse_delay: Duration::ZERO, ..Pool::delegated(key) }
+            }
             // At once, so that an address which is freed too soon is soon given twice.
             _ => Pool { reuse_delay: Duration::ZERO, ..Pool::drawing(key, [self.range()]) },
         }
@@ -86,6 +115,9 @@ pub struct Body {
     pub wish: Wish,
     /// One that it uses with no claim.
     pub address: Option<Block>,
+    /// To whom what it carries is delegated, and whether that has ever been the leaves.
+    pub delegate: Option<Shape>,
+    pub was_for_leaves: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -100,7 +132,12 @@ impl Body {
     /// What it would ask for, unless it is a slice.
     pub fn lacks(&self, shape: Shape) -> Option<Want> {
         match (shape, self.wish) {
-            (Shape::Nodes, _) if self.carried.is_empty() => Some(Want::Prefix(Family::V4, 30)),
+            (Shape::Fleet, _) if self.carried.is_empty() => {
+                Some(Want::Prefixes(Family::V4, shape.unit(), 2))
+            }
+            (Shape::Nodes | Shape::Regions | Shape::Leaves, _) if self.carried.is_empty() => {
+                Some(Want::Prefix(Family::V4, shape.unit()))
+            }
             (Shape::Services, Wish::Any) if self.carried.is_empty() => {
                 Some(Want::Count(Family::V4, 1))
             }
@@ -169,6 +206,10 @@ impl Controller for Model {
         owner.carried.clone()
     }
 
+    fn delegate(&self, owner: &Body) -> Option<Name> {
+        owner.delegate.map(|it| it.manager().into())
+    }
+
     fn in_use(&self, owner: &Body) -> Vec<Block> {
         Vec::from_iter(owner.address)
     }
@@ -206,7 +247,7 @@ impl Controller for Model {
 
     fn publish(&self, at: &Situation<Self>, claim: &Claim) -> Option<Write> {
         Some(Write::Carry(match self.shape {
-            Shape::Slices => self.shape.units(claim.blocks()),
+            Shape::Slices | Shape::Fleet => self.shape.units(claim.blocks()),
             shape => vec![*shape.units(at.pending.blocks()).first()?],
         }))
     }

@@ -9,7 +9,7 @@ use rand::{RngExt, seq::IteratorRandom};
 use crate::{
     allocator::{Leader, Store},
     cluster::{Change, Draft, Origin, Stored},
-    controllers::{Model, SPACE, Shape},
+    controllers::{Model, SHAPES, SPACE, Shape},
     scenario::{Bug, Fault, Millis},
     world::{Action, EPOCH, Process, Verb, Watch, World},
 };
@@ -146,7 +146,7 @@ impl World {
         // Losing the ledger and a controller together can make a duplicate, as the docs say.
         let has_ledger = self.recovering.iter().all(Option::is_none);
         let is_alone = |it: &Process| it.engine.is_open() && self.processes_of(it.shape).len() == 1;
-        let has_controllers = self.processes.len() == 4
+        let has_controllers = self.processes.len() == SHAPES
             && self.processes.values().all(is_alone)
             && !self.is_starting.contains(&true);
 
@@ -191,7 +191,7 @@ impl World {
 
     fn replace_store(&mut self, store: Store) {
         let number = self.number();
-        (self.store, self.recovering) = (Store { head: number, ..store }, [Some(number); 4]);
+        (self.store, self.recovering) = (Store { head: number, ..store }, [Some(number); SHAPES]);
     }
 
     fn restore_etcd(&mut self) {
@@ -215,7 +215,7 @@ impl World {
         {
             self.set_tenant(&key, cluster.tenants.get(&key).copied());
         }
-        (self.cluster.version, self.recovering) = (cluster.version, [Some(origin.change); 4]);
+        (self.cluster.version, self.recovering) = (cluster.version, [Some(origin.change); SHAPES]);
         if self.chance(0.5) {
             self.replace_store(store);
         }

@@ -3,8 +3,8 @@
 use std::{collections::BTreeMap, fmt::Debug, sync::Arc, time::Duration};
 
 use cadastre_claims::{
-    Call, Controller, Engine, Event, Finding, Key, Lean, Object, Opened, Reply, Role, Settings,
-    Step,
+    Call, Controller, Delegated, Delegations, Engine, Event, Finding, Key, Lean, Object, Opened,
+    Reply, Role, Settings, Step,
 };
 use cadastre_ledger::{Adoption, Block, Ledger, Retention, Time};
 use serde_json::{Value, json};
@@ -23,6 +23,8 @@ pub struct Fixture<C: Controller> {
     pub findings: BTreeMap<Key, Vec<Finding>>,
     /// Gives a live read its related objects.
     pub related: fn(&C, &Key) -> C::Related,
+    /// Hears what is delegated.
+    pub delegated: fn(&C, &Delegated),
     /// While this is set, the API server refuses every grant and other write, but takes fences.
     pub refuses_writes: bool,
     pub now: Duration,
@@ -56,6 +58,7 @@ impl<C: Controller<Owner: Lean, Related: Default, Write: Debug>> Fixture<C> {
             objects: BTreeMap::new(),
             findings: BTreeMap::new(),
             related: |_, _| C::Related::default(),
+            delegated: |_, _| {},
             refuses_writes: false,
             now: Duration::ZERO,
             controller,
@@ -146,6 +149,7 @@ impl<C: Controller<Owner: Lean, Related: Default, Write: Debug>> Fixture<C> {
                 self.set(&key, self.objects[&key].clone());
                 Event::Written(key, Ok(()))
             }
+            Step::Delegated(delegated) => return (self.delegated)(&self.controller, &delegated),
             Step::Report(report) => {
                 self.trace.extend(report.would_grant.first().map(|_| "would grant".into()));
                 self.findings.extend(report.findings.map(|findings| (report.key, findings)));
@@ -171,7 +175,10 @@ impl<C: Controller<Owner: Lean, Related: Default, Write: Debug>> Fixture<C> {
         }
         reply.unwrap_or(match call {
             Call::Open => Reply::Opened(Opened::default()),
-            _ => Reply::Confirmed { needs_list: false },
+            _ => Reply::Confirmed {
+                needs_list: false,
+                delegations: Delegations::of(self.ledger.parents_of("m")),
+            },
         })
     }
 }

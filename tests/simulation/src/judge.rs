@@ -10,7 +10,8 @@ use rand::RngExt;
 
 use crate::{
     cluster::Stored,
-    controllers::{SPACE, Shape, Wish},
+    controllers::{SHAPES, SPACE, Shape, Wish},
+    nested::false_conflicts,
     scenario::Millis,
     world::{EPOCH, World, holder},
 };
@@ -28,6 +29,9 @@ impl World {
         });
         if let Some((rival, _)) = rival {
             self.violated(format!("a duplicate: {key} was given {block}, which {rival} has"));
+        }
+        if shape.is_nested() {
+            self.judge_nested_grant(shape, key, block);
         }
         if self.recovering[shape as usize].is_none() && !self.is_claimed(shape, key, name, block) {
             self.violated(format!("a live address is free: {key} was given {block} with no claim"));
@@ -75,7 +79,7 @@ impl World {
 
     /// Asks an allocator about a random address, now or in the past.
     pub fn judge_whois(&mut self) {
-        let shape = Shape::ALL[self.random.random_range(0..4)];
+        let shape = Shape::ALL[self.random.random_range(0..SHAPES)];
         let block = shape.block(self.random.random_range(0..32));
         let is_past = self.now > self.clocks_off_until && self.chance(0.7);
         let at =
@@ -102,6 +106,12 @@ impl World {
             answer.unknowns.iter().flat_map(|it| &it.unconfirmed).map(|it| &it.key).collect();
         let claims = answer.paths.iter().flat_map(|path| &path.claims);
         let certain = claims.filter(|it| !unconfirmed.contains(&it.key));
+        // Of three levels, an answer has to be complete only where it shows that the last is delegated.
+        let is_complete = !shape.is_nested()
+            || shape == Shape::Leaves
+                && certain.clone().all(|it| it.delegated().contains(block))
+                && certain.clone().any(|it| it.delegates(block, shape.manager()));
+        let certain = certain.filter(|it| it.key.manager == shape.manager());
         let since = |claim: &Claim| claim.holdings.iter().map(|it| it.since.0 - EPOCH).max();
         let holders: Vec<(Name, Millis)> =
             certain.map(|it| (it.key.uid.clone(), since(it).unwrap_or_default())).collect();
@@ -111,7 +121,9 @@ impl World {
         }
         self.tally.answers.0 += 1;
         // Where one holder is known, another that came unseen is not ruled out.
-        if let Some(fault) = self.truth.fault(block, at, &holders, holders.is_empty()) {
+        if let Some(fault) =
+            self.truth.fault(block, at, &holders, is_complete && holders.is_empty())
+        {
             self.violated(format!(
                 "a wrong whois: {block} at {at} ms was {holders:?}, but {fault}"
             ));
@@ -128,7 +140,7 @@ impl World {
         let Some(ledger) = leaders.find(|it| it.head == head).map(|it| &mut it.ledger) else {
             return self.violated("no allocator leads");
         };
-        let mut faults = Vec::new();
+        let mut faults = Vec::from_iter(false_conflicts(&self.cluster, ledger));
         for shape in Shape::ALL {
             let objects = &self.cluster.objects[shape as usize];
             let facts = |(key, it): (&Key, &Stored)| {

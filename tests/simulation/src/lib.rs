@@ -1,6 +1,6 @@
 //! The real ledger and the real claims engine, in one thread, against models of all the rest.
 //!
-//! [`run`] plays one seed: four managers with their replicas, two allocators and an API server, under
+//! [`run`] plays one seed: seven managers with their replicas, two allocators and an API server, under
 //! faults. [`Fixture`] runs one real controller with no faults, for its own tests.
 
 mod allocator;
@@ -9,6 +9,7 @@ mod controllers;
 mod faults;
 mod fixture;
 mod judge;
+mod nested;
 mod network;
 mod run;
 mod scenario;

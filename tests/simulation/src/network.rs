@@ -112,7 +112,11 @@ impl World {
             }
             Step::SessionOpened => {
                 let opened_at = process.opened_at;
-                self.recovering[shape as usize].take_if(|lost_at| *lost_at < opened_at);
+                let recovered =
+                    self.recovering[shape as usize].take_if(|lost_at| *lost_at < opened_at);
+                if recovered.is_some() && shape.is_nested() {
+                    self.nested_lost_at = self.now;
+                }
             }
             Step::SessionClosed => self.hang_up(id),
             Step::Superseded => self.stop(id),

@@ -67,8 +67,14 @@ fn take(world: &mut World, action: Action) {
             if world.now >= world.api_down_until {
                 world.work(shape);
             }
-            // Nothing is granted to a mirror's owners, so it has fewer changes.
-            let delay = world.between(0, if shape == Shape::Mirror { 200 } else { 40 });
+            // Nothing is granted to a mirror's owners, and a parent has to last for its children.
+            let longest = match shape {
+                Shape::Mirror => 200,
+                Shape::Fleet => 3000,
+                Shape::Regions => 1000,
+                _ => 40,
+            };
+            let delay = world.between(0, longest);
             world.after(delay, Action::Work(shape));
         }
         Action::Work(_) => {}

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use cadastre_claims::{Call, Held, Refusal, Reply};
+use cadastre_claims::{Call, Delegations, Fact, Held, Refusal, Reply};
 use cadastre_ledger::{Claim, Error, Ledger};
 
 /// `None` for the calls that are about the session itself.
@@ -27,13 +27,17 @@ pub fn serve(ledger: &mut Ledger, manager: &str, revision: u64, call: &Call) -> 
                 .filter(|it| it.key.manager == manager)
                 .map(|it| (**it).clone())
                 .collect(),
+            Delegations::of(ledger.parents_of(manager)),
         ),
         Call::Declare { delete, put } => {
             delete.iter().for_each(|key| drop(ledger.delete_pool(key)));
             let put = put.iter().map(|pool| Ok((*ledger.put_pool(pool.clone())?).clone()));
             Reply::Declared(revision, put.collect())
         }
-        Call::Adopt(items) => Reply::Written(revision, each(ledger, items, Ledger::adopt)),
+        Call::Adopt(items) => Reply::Written(
+            revision,
+            each(ledger, items, |all, it: &Fact| all.adopt_for(it, it.delegate.as_deref())),
+        ),
         Call::Allocate(items) => Reply::Written(revision, each(ledger, items, Ledger::allocate)),
         Call::Release(items) => Reply::Written(
             revision,

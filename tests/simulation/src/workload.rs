@@ -103,6 +103,9 @@ impl World {
 
     /// A user, or another program, does something to one object.
     pub fn work(&mut self, shape: Shape) {
+        if let Shape::Fleet | Shape::Regions = shape {
+            return self.work_on_parent(shape);
+        }
         let key = Key::new(self.random.random_range(0..self.names).to_string(), "o");
         let (roll, block) =
             (self.random.random_range(0..100), shape.block(self.random.random_range(0..32)));
@@ -114,6 +117,7 @@ impl World {
                 (Shape::Slices, _) => {
                     return self.set_tenant(&key, (roll < 80).then_some(1 + roll % 2));
                 }
+                (Shape::Leaves, _) => Body::default(),
                 (Shape::Mirror, _) | (_, 0..2) => Body { carried: vec![block], ..Body::default() },
                 (_, 2..4) => Body { address: Some(block.first().into()), ..Body::default() },
                 (Shape::Services, 4..20) => Body { wish: Wish::Named(block), ..Body::default() },
@@ -135,8 +139,11 @@ impl World {
             (_, 6..12) => draft.meta.deletion_timestamp = Some(Timestamp::UNIX_EPOCH),
             // It comes back under another UID, as it was or blank.
             (_, 12..20) => {
-                let body =
-                    if roll < 14 || shape == Shape::Mirror { draft.body } else { Body::default() };
+                let body = if roll < 14 && shape != Shape::Leaves || shape == Shape::Mirror {
+                    draft.body
+                } else {
+                    Body::default()
+                };
                 draft = self.draft(&key, body);
             }
             (Shape::Nodes, 20..30) if draft.body.carried.is_empty() => {

@@ -9,7 +9,7 @@ use rand::{RngExt, SeedableRng, rngs::SmallRng};
 use crate::{
     allocator::{Heartbeat, Replica, Store, Token},
     cluster::{Change, Cluster},
-    controllers::{Body, Model, Shape, Write},
+    controllers::{Body, Model, SHAPES, Shape, Write},
     scenario::{Bug, Fault, Millis, Tally, choose_rates},
     truth::Truth,
 };
@@ -114,14 +114,16 @@ pub struct World {
     pub api_down_until: Millis,
     pub processes: BTreeMap<u32, Process>,
     /// Whether a replica of each shape is about to lead.
-    pub is_starting: [bool; 4],
+    pub is_starting: [bool; SHAPES],
     pub store: Store,
     pub heartbeat: Option<Heartbeat>,
     pub replicas: [Replica; 2],
     pub is_loading: bool,
     pub backup: Option<(Cluster, Store)>,
     /// For each shape whose claims the ledger may lack, the number of the change after which it lost them.
-    pub recovering: [Option<u64>; 4],
+    pub recovering: [Option<u64>; SHAPES],
+    /// When it last lacked those of a nested shape.
+    pub nested_lost_at: Millis,
     pub truth: Truth,
     /// When each shape's watch was missing something without knowing it.
     pub blind: Vec<(Shape, Millis, Millis)>,
@@ -153,13 +155,14 @@ impl World {
             api_restarts: 0,
             api_down_until: 0,
             processes: BTreeMap::new(),
-            is_starting: [false; 4],
+            is_starting: [false; SHAPES],
             store: Store::default(),
             heartbeat: None,
             replicas: [replica(), replica()],
             is_loading: false,
             backup: None,
-            recovering: [None; 4],
+            recovering: [None; SHAPES],
+            nested_lost_at: Millis::MIN,
             truth: Truth::default(),
             blind: Vec::new(),
             clocks_off_until: 0,

@@ -28,10 +28,16 @@ fn invalid(message: impl Into<String>) -> Refusal {
     Refusal::new(Reason::Invalid, message)
 }
 
-fn records(state: &LedgerState, format: u32, last_current: Time) -> Vec<Record> {
-    match format {
+fn records(state: &LedgerState, format: u32, last_current: Time) -> Result<Vec<Record>, Refusal> {
+    let records: Vec<Record> = match format {
         0 | 1 => state.ledger.records_of_format_1().collect(),
         _ => state.ledger.backup(last_current).collect(),
+    };
+    match records.iter().map(Record::format).max().filter(|needed| *needed > format.max(1)) {
+        Some(needed) => Err(invalid(format!(
+            "the ledger has records of format {needed}, which this program would lose; upgrade it"
+        ))),
+        None => Ok(records),
     }
 }
 
@@ -43,11 +49,11 @@ pub async fn export(
         // No replica can lead, and this copy may be the best that is left.
         let last_current =
             |state: &LedgerState| state.last_current.map(|(at, _)| at).unwrap_or_default();
-        replica.read_copy(|state| Ok(records(state, format, last_current(state)))).await?
+        replica.read_copy(|state| records(state, format, last_current(state))).await?
     } else {
         let export = move |state: &mut LedgerState| {
             state.note_absences();
-            Ok(records(state, format, state.ledger.now()))
+            records(state, format, state.ledger.now())
         };
         replica.write(1, export).await?
     };

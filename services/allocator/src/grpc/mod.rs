@@ -208,6 +208,16 @@ impl AllocatorService for Api {
         .await
     }
 
+    async fn list_delegations(
+        &self,
+        request: Request<v1::ListDelegationsRequest>,
+    ) -> Reply<v1::ListDelegationsResponse> {
+        self.call("ListDelegations", Need::Read, request, |_, ask| {
+            reads::list_delegations(&self.replica, ask)
+        })
+        .await
+    }
+
     async fn list_conflicts(
         &self,
         request: Request<v1::ListConflictsRequest>,

@@ -7,12 +7,14 @@ use cadastre_api::{
     v1::{self, Reason},
 };
 use cadastre_ledger::{
-    Block, Cause, ClaimKey, Conflict, Gap, PoolKey, Question, Time, limits::check_count,
+    Block, Cause, Claim, ClaimKey, Conflict, Gap, PoolKey, Question, Time, limits::check_count,
 };
 
 use crate::replica::Replica;
 
 const DEFAULT_PAGE: usize = 500;
+/// Each costs a walk over its children, while writes wait.
+const COUNTED_DELEGATIONS: usize = 50;
 /// The claims that one page looks at, so that a filter that matches little cannot stall writes.
 const SCAN: usize = 50_000;
 
@@ -160,6 +162,48 @@ pub async fn list_claims(
     Ok(v1::ListClaimsResponse { header: Some(header), claims, next_page_token })
 }
 
+pub async fn list_delegations(
+    replica: &Replica,
+    ask: v1::ListDelegationsRequest,
+) -> Result<v1::ListDelegationsResponse, Refusal> {
+    let v1::ListDelegationsRequest { filter, page, delegate, with_usage } = ask;
+    let (mut page, filter) = (Page::new(page)?, filter.unwrap_or_default());
+    if with_usage {
+        page.size = page.size.min(COUNTED_DELEGATIONS);
+    }
+    let [from, manager, uid, purpose] = page.after.clone().unwrap_or([
+        delegate.clone(),
+        String::new(),
+        String::new(),
+        String::new(),
+    ]);
+    let delegate_of = |claim: &Claim| claim.delegate().cloned().unwrap_or_default();
+    let ((delegations, next_page_token), header) = replica
+        .read(page.consistent, move |state| {
+            let (ledger, after) = (&state.ledger, ClaimKey::new(manager, uid, purpose));
+            let shown = |claim: &Claim| {
+                let usage = if with_usage { ledger.delegated_usage(claim) } else { Vec::new() };
+                let usage = usage.iter().map(|(block, it)| v1::BlockUsage {
+                    block: block.to_string(),
+                    usage: Some(it.into()),
+                });
+                v1::Delegation { claim: Some(claim.into()), usage: usage.collect() }
+            };
+            Ok(page.fill(
+                ledger
+                    .parents_after(&from, &after)
+                    .take_while(|it| delegate.is_empty() || delegate_of(it) == delegate),
+                |claim| matches(&filter, &claim.space, &claim.key.manager).then(|| shown(claim)),
+                |claim| {
+                    [&delegate_of(claim), &claim.key.manager, &claim.key.uid, &claim.key.purpose]
+                        .map(ToString::to_string)
+                },
+            ))
+        })
+        .await?;
+    Ok(v1::ListDelegationsResponse { header: Some(header), delegations, next_page_token })
+}
+
 /// What tells apart the conflicts at one block: nothing for the overlap, else the claim in a reserved range.
 fn claim_in_reservation(conflict: &Conflict) -> ClaimKey {
     let claim = conflict.claims.first().filter(|_| !conflict.reservations.is_empty());
@@ -208,5 +252,5 @@ pub async fn status(replica: &Replica) -> Result<v1::GetStatusResponse, Refusal>
     let status = loaded.await.map(|(status, _)| status).unwrap_or_default();
     let (leader, version) =
         (replica.leader().unwrap_or_default(), env!("CARGO_PKG_VERSION").into());
-    Ok(v1::GetStatusResponse { leader, version, ..status })
+    Ok(v1::GetStatusResponse { leader, version, format: cadastre_api::FORMAT, ..status })
 }

@@ -3,10 +3,11 @@
 use std::time::Instant;
 
 use cadastre_api::{
-    CONFIRM_WITHIN, Confirmation, Refusal,
+    CONFIRM_WITHIN, Confirmation, Delegations, Refusal,
     v1::{self, Reason},
+    write_delegated,
 };
-use cadastre_ledger::{Cluster, Controller, Record, cluster_of, limits::check_name};
+use cadastre_ledger::{Cluster, Controller, Ledger, Record, cluster_of, limits::check_name};
 use futures::{StreamExt, stream};
 
 use super::reply::Replies;
@@ -60,6 +61,10 @@ pub async fn open(
     Ok(stream::iter([Ok(opened)]).chain(stream::once(end)).boxed())
 }
 
+fn delegated(ledger: &Ledger, manager: &str) -> Vec<v1::Area> {
+    write_delegated(&Delegations::of(ledger.parents_of(manager)))
+}
+
 pub async fn confirm(
     replica: &Replica,
     caller: Caller,
@@ -79,10 +84,12 @@ pub async fn confirm(
             && sessions.silence(&manager).is_some_and(|it| it <= CONFIRM_WITHIN)
             && ledger.away_since(&manager).is_none()
             && ledger.unrecorded(&manager).unwrap_or(&Default::default()) == &unrecorded;
-        Ok(unchanged.then(|| sessions.confirm(&manager, confirmed)).is_some())
+        Ok(unchanged
+            .then(|| sessions.confirm(&manager, confirmed))
+            .map(|()| delegated(ledger, &manager)))
     });
-    if let (true, header) = unchanged.await? {
-        return Ok(v1::ConfirmResponse { header: Some(header), needs_list: false });
+    if let (Some(delegated), header) = unchanged.await? {
+        return Ok(v1::ConfirmResponse { header: Some(header), needs_list: false, delegated });
     }
     let record = move |state: &mut LedgerState| {
         state.sessions.admit(&manager, &writer.session, false)?;
@@ -94,8 +101,8 @@ pub async fn confirm(
         } else if listed || ledger.away_since(&manager).is_none() {
             ledger.caught_up(&manager, unrecorded, &proofs);
         }
-        Ok(ledger.away_since(&manager).is_some())
+        Ok((ledger.away_since(&manager).is_some(), delegated(ledger, &manager)))
     };
-    let (needs_list, header) = replica.write(1, record).await?;
-    Ok(v1::ConfirmResponse { header: Some(header), needs_list })
+    let ((needs_list, delegated), header) = replica.write(1, record).await?;
+    Ok(v1::ConfirmResponse { header: Some(header), needs_list, delegated })
 }

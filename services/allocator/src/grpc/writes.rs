@@ -169,9 +169,11 @@ pub async fn allocate(
     caller: Caller,
     ask: v1::AllocateRequest,
 ) -> Result<v1::AllocateResponse, Refusal> {
+    let parse =
+        |mut it: v1::Allocation, manager: &str| Ok((it.delegate.take(), it.asked_by(manager)?));
     let (outcomes, header) = Batch::new("Allocate", caller, ask.writer)?
-        .each(replica, ask.items, v1::Allocation::asked_by, |ledger, it| {
-            Ok(written_claim(ledger.allocate(&it)?, ledger))
+        .each(replica, ask.items, parse, |ledger, (delegate, it)| {
+            Ok(written_claim(ledger.allocate_for(&it, delegate.as_deref())?, ledger))
         })
         .await?;
     Ok(v1::AllocateResponse { header: Some(header), results: claim_results(outcomes) })
@@ -182,9 +184,11 @@ pub async fn adopt(
     caller: Caller,
     ask: v1::AdoptRequest,
 ) -> Result<v1::AdoptResponse, Refusal> {
+    let parse =
+        |mut it: v1::Adoption, manager: &str| Ok((it.delegate.take(), it.asked_by(manager)?));
     let (outcomes, header) = Batch::new("Adopt", caller, ask.writer)?
-        .each(replica, ask.items, v1::Adoption::asked_by, |ledger, it| {
-            Ok(written_claim(ledger.adopt(&it)?, ledger))
+        .each(replica, ask.items, parse, |ledger, (delegate, it)| {
+            Ok(written_claim(ledger.adopt_for(&it, delegate.as_deref())?, ledger))
         })
         .await?;
     Ok(v1::AdoptResponse { header: Some(header), results: claim_results(outcomes) })

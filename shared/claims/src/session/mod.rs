@@ -10,11 +10,11 @@ use std::{
     time::Duration,
 };
 
-use cadastre_ledger::{Adoption, Allocation, Claim, ClaimKey, Pool, PoolKey};
+use cadastre_ledger::{Allocation, Claim, ClaimKey, Pool, PoolKey};
 
 pub use self::records::Records;
 use self::writes::{Batch, Writes};
-use crate::{Call, Ending, Held, Opened, Refusal, Release, Reply};
+use crate::{Call, Ending, Fact, Held, Opened, Refusal, Release, Reply};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
@@ -43,8 +43,8 @@ pub struct Session<T, R = Refusal> {
 enum Phase {
     Closed { until: Duration },
     Opening,
-    Loading { is_loaded: bool, in_use: Option<Vec<Adoption>> },
-    Adopting { is_declared: bool, facts: VecDeque<Vec<Adoption>> },
+    Loading { is_loaded: bool, in_use: Option<Vec<Fact>> },
+    Adopting { is_declared: bool, facts: VecDeque<Vec<Fact>> },
     Open,
     Superseded,
 }
@@ -141,7 +141,7 @@ impl<T, R: PartialEq> Session<T, R> {
     }
 
     /// Records that an owner is using blocks, before any allocation that is asked for later.
-    pub fn adopt(&mut self, adoption: Adoption, tag: T) {
+    pub fn adopt(&mut self, adoption: Fact, tag: T) {
         self.writes.adopt(adoption, tag);
     }
 
@@ -176,7 +176,8 @@ impl<T, R: PartialEq> Session<T, R> {
                 }
                 Phase::Loading { is_loaded: true, in_use: Some(in_use) } => {
                     let earlier = self.earlier.iter().filter(|_| !self.observe);
-                    let earlier = earlier.flat_map(Records::claims).map(|it| Adoption::from(&**it));
+                    let earlier =
+                        earlier.flat_map(Records::claims).flat_map(|it| Fact::restoring(it));
                     let facts = [earlier.collect(), std::mem::take(in_use)].into();
                     self.phase = Phase::Adopting { is_declared: false, facts };
                 }
@@ -202,7 +203,7 @@ impl<T, R: PartialEq> Session<T, R> {
     }
 
     /// Takes in all that is in use, from the list that [`Notice::List`] asked for.
-    pub fn listed(&mut self, list: Vec<Adoption>) {
+    pub fn listed(&mut self, list: Vec<Fact>) {
         if let Phase::Loading { in_use, .. } = &mut self.phase {
             *in_use = Some(list);
         }
@@ -212,7 +213,7 @@ impl<T, R: PartialEq> Session<T, R> {
     pub fn answered(&mut self, reply: Reply<R>) {
         match (self.sent.take(), reply) {
             (Some(Sent::Question), Reply::Opened(opened)) => self.opened(opened),
-            (Some(Sent::Question), Reply::Loaded(claims, pools)) => {
+            (Some(Sent::Question), Reply::Loaded(claims, pools, _)) => {
                 let old = self.records.replace(claims, pools);
                 self.earlier.get_or_insert(old);
                 if let Phase::Loading { is_loaded, .. } = &mut self.phase {
@@ -267,11 +268,11 @@ impl<T, R: PartialEq> Session<T, R> {
         self.send(Sent::Question, Call::Load);
     }
 
-    fn adopt_missing(&mut self, mut facts: Vec<Adoption>) {
+    fn adopt_missing(&mut self, mut facts: Vec<Fact>) {
         facts.retain(|fact| !self.records.has(fact));
         // A claim is in one space, so an owner that is now seen in another takes its claim along.
         let has_moved =
-            |it: &&Adoption| self.records.claim(&it.key).is_some_and(|old| old.space != it.space);
+            |it: &&Fact| self.records.claim(&it.key).is_some_and(|old| old.space != it.space);
         let moved: Vec<ClaimKey> =
             facts.iter().filter(has_moved).map(|it| it.key.clone()).collect();
         let untagged = |key: &ClaimKey| (key.clone(), None);

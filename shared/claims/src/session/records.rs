@@ -5,7 +5,9 @@ use std::{
     sync::Arc,
 };
 
-use cadastre_ledger::{Adoption, Claim, ClaimKey, Owner, Pool, PoolKey};
+use cadastre_ledger::{AddressSet, Claim, ClaimKey, Name, Owner, Pool, PoolKey};
+
+use crate::Fact;
 
 /// One manager's part of the ledger. Its session is the only writer, so the results of its own writes
 /// keep the copy exact. Without a session it is as the last one left it.
@@ -40,11 +42,17 @@ impl Records {
     }
 
     /// Whether the adoption would change nothing.
-    pub(crate) fn has(&self, adoption: &Adoption) -> bool {
-        self.claim(&adoption.key).is_some_and(|claim| {
-            let held = claim.addresses();
-            (&claim.space, &claim.owner) == (&adoption.space, &adoption.owner)
-                && adoption.blocks.iter().all(|block| held.contains(*block))
+    pub(crate) fn has(&self, fact: &Fact) -> bool {
+        self.claim(&fact.key).is_some_and(|claim| {
+            let has_all = |all: &AddressSet| fact.blocks.iter().all(|block| all.contains(*block));
+            (&claim.space, &claim.owner) == (&fact.space, &fact.owner)
+                && has_all(&claim.addresses())
+                && match (fact.delegate.as_deref(), claim.delegate()) {
+                    (None, _) | (Some(""), None) => true,
+                    (wanted, delegate) => {
+                        wanted == delegate.map(Name::as_str) && has_all(claim.delegated())
+                    }
+                }
         })
     }
 

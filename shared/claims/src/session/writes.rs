@@ -1,14 +1,14 @@
 //! The writes that wait for the allocator, and the order in which they go.
 
-use cadastre_ledger::{Adoption, Allocation};
+use cadastre_ledger::Allocation;
 
-use crate::Release;
+use crate::{Fact, Release};
 
 /// Those of one kind share a call, and the kinds take turns. No allocation goes before a pool or an
 /// adoption that was asked for earlier. `T` says who waits for each.
 pub struct Writes<T> {
     declarations: Vec<T>,
-    adoptions: Vec<(Adoption, T)>,
+    adoptions: Vec<(Fact, T)>,
     releases: Vec<(Release, T)>,
     allocations: Vec<Asked<T>>,
     /// How many allocations have been asked for.
@@ -28,7 +28,7 @@ struct Asked<T> {
 
 pub enum Batch<T> {
     Declare(Vec<T>),
-    Adopt(Vec<(Adoption, T)>),
+    Adopt(Vec<(Fact, T)>),
     Release(Vec<(Release, T)>),
     Allocate(Vec<(Allocation, T)>),
 }
@@ -50,7 +50,7 @@ impl<T> Writes<T> {
         !self.declarations.is_empty()
     }
 
-    pub fn adopt(&mut self, adoption: Adoption, tag: T) {
+    pub fn adopt(&mut self, adoption: Fact, tag: T) {
         self.facts_since[1].get_or_insert(self.count);
         self.adoptions.push((adoption, tag));
     }
@@ -109,6 +109,8 @@ impl<T> Writes<T> {
 
 #[cfg(test)]
 mod tests {
+    use cadastre_ledger::Adoption;
+
     use super::*;
 
     #[test]
@@ -124,10 +126,10 @@ mod tests {
         };
         let mut writes = Writes::default();
         writes.allocate(wish.clone(), 9, "any ");
-        writes.adopt(fact.clone(), "first fact");
+        writes.adopt(fact.clone().into(), "first fact");
         writes.allocate(wish.clone(), 1, "named ");
         assert_eq!(next(&mut writes), "first fact");
-        writes.adopt(fact, "second fact");
+        writes.adopt(fact.into(), "second fact");
         writes.allocate(wish, 0, "late");
         let rest = [(); 4].map(|()| next(&mut writes));
         assert_eq!(rest, ["named any ", "second fact", "late", ""]);
