@@ -2,15 +2,18 @@
 
 use std::{cmp::Reverse, collections::BTreeSet, ops::RangeInclusive, sync::Arc, time::Duration};
 
+use cadastre_claims::Delegated;
 use cadastre_controller::Object;
 use cadastre_crds::{Labels, NodeCIDRPoolSpec, NodeRanges, NodeSelector, mask_size_label};
-use cadastre_ledger::{AddressSet, Block, Claim, Family, Name, Pool, PoolKey, Range, Want};
+use cadastre_ledger::{AddressSet, Block, Claim, Family, Name, Pool, PoolKey, Range, Want, limits};
 use cadastre_pools::{Phase, PoolObject};
 
 use crate::flags::{Settings, Stack};
 
 /// The name of the pool that `--cluster-cidr` becomes.
 pub const FLAGS_POOL: &str = "cluster-cidr";
+
+const DESCRIPTION: &str = "Pod CIDRs of Nodes";
 
 /// A NodeCIDRPool.
 pub type NodePool = PoolObject<NodeCIDRPoolSpec>;
@@ -24,6 +27,8 @@ pub struct Catalog {
     pub service_ranges: Vec<Block>,
     /// The sources, as the ledger should have them.
     pub pools: Arc<[Pool]>,
+    /// Why the flags' range has nothing to give, if it is a delegated one.
+    pub lack: Option<String>,
 }
 
 /// A NodeCIDRPool, or the flags' range.
@@ -64,6 +69,7 @@ impl Catalog {
     /// they get a finalizer.
     pub fn new<'a>(
         settings: &Settings,
+        delegated: &Delegated,
         protects: bool,
         flags_pool: &PoolKey,
         node_pools: impl Iterator<Item = &'a Object<NodePool>>,
@@ -76,7 +82,9 @@ impl Catalog {
             .filter_map(|pool| Source::of_pool(settings, protects, pool))
             .collect();
         sources.sort_by_key(|source| (Reverse(source.priority), source.name.clone()));
-        sources.extend(Source::of_flags(settings));
+        let flags = Source::of_flags(settings, delegated);
+        let lack = flags.as_ref().err().cloned();
+        sources.extend(flags.into_iter().flatten());
         for source in &mut sources {
             let in_the_way = service_ranges.iter().filter(|range| source.overlaps(**range));
             let own = source.excluded.ranges().iter().copied();
@@ -87,12 +95,25 @@ impl Catalog {
             Pool {
                 exclusions: source.excluded.ranges().to_vec(),
                 reuse_delay: source.reuse_delay,
-                description: "Pod CIDRs of Nodes".into(),
+                description: DESCRIPTION.into(),
+                delegated: settings.delegated && source.name == FLAGS_POOL,
                 ..Pool::drawing(key, source.cidrs())
             }
         });
+        // It waits in the ledger for a delegation, with just the ranges that are to narrow that.
+        let empty = lack.iter().map(|_| Pool {
+            ranges: settings
+                .stacks
+                .iter()
+                .filter(|it| !it.is_optional)
+                .map(|it| it.range.into())
+                .collect(),
+            description: DESCRIPTION.into(),
+            ..Pool::delegated(flags_pool.clone())
+        });
         Self {
-            pools: pools.collect(),
+            pools: pools.chain(empty).collect(),
+            lack,
             sources,
             service_ranges: service_ranges.into_iter().collect(),
         }
@@ -117,23 +138,43 @@ impl Catalog {
 }
 
 impl Source {
-    fn of_flags(settings: &Settings) -> Option<Self> {
-        let cut = |stack: &Stack| Cut {
-            family: stack.range.family(),
-            cidrs: vec![stack.range],
-            extent: [stack.range].into_iter().collect(),
-            mask_size: stack.mask_size,
-            mask_sizes: stack.mask_size..=stack.mask_size,
-        };
-        (!settings.stacks.is_empty()).then(|| Self {
+    /// A delegated one has just the ranges that are known to be delegated, so that the ledger draws no
+    /// others and route-sync can go by its pool. `Err` says why it has none.
+    fn of_flags(settings: &Settings, delegated: &Delegated) -> Result<Option<Self>, String> {
+        let mut cuts = Vec::new();
+        for &Stack { range, mask_size, is_optional } in &settings.stacks {
+            let (family, mut extent) = (range.family(), AddressSet::from_iter([range]));
+            if settings.delegated {
+                extent = extent.intersection(&delegated.addresses);
+            }
+            if !extent.is_empty() {
+                let cidrs = extent.blocks().take(limits::POOL_RANGES / 2).collect();
+                cuts.push(Cut {
+                    family,
+                    cidrs,
+                    extent,
+                    mask_size,
+                    mask_sizes: mask_size..=mask_size,
+                });
+            } else if !is_optional && !delegated.addresses.is_empty() {
+                return Err(format!(
+                    "nothing of --cluster-cidr {range} is delegated to this cluster"
+                ));
+            }
+        }
+        if cuts.is_empty() && settings.delegated {
+            let unknown = || "it is not known yet what is delegated to this cluster".into();
+            return Err(delegated.lack.clone().unwrap_or_else(unknown));
+        }
+        Ok((!cuts.is_empty()).then(|| Self {
             name: FLAGS_POOL.into(),
-            cuts: settings.stacks.iter().map(cut).collect(),
+            cuts,
             phase: Phase::Serving,
             excluded: AddressSet::default(),
             selector: None,
             priority: i32::MIN,
             reuse_delay: settings.reuse_delay,
-        })
+        }))
     }
 
     /// A pool with a mistake keeps the ranges that can be read, so that its Nodes still count.

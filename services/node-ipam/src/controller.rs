@@ -1,12 +1,18 @@
 //! What node-ipam starts when it leads.
 
-use std::sync::Arc;
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
-use cadastre_claims::Role;
-use cadastre_controller::{Change, Context, Driver, Findings, Mode, Object, Resource, Store};
+use cadastre_claims::{Delegated, Role};
+use cadastre_controller::{
+    Change, Context, Driver, Findings, Mode, Notice, Object, Resource, Store,
+};
 use cadastre_crds::NodeCIDRPool;
 use cadastre_pools::PoolReconciler;
 use k8s_openapi::api::{core::v1 as core, networking::v1 as networking};
+use parking_lot::Mutex;
 
 use crate::{
     apply::Writer,
@@ -18,6 +24,9 @@ use crate::{
     plan::Planner,
     pools::NodePools,
 };
+
+/// A dual-stack cluster's two slices come from two pools, a moment apart, and pod CIDRs are for good.
+const OTHER_FAMILY_WAIT: Duration = Duration::from_secs(2);
 
 /// Works for as long as this replica leads.
 pub async fn run(context: Context, settings: Settings) -> anyhow::Result<()> {
@@ -43,18 +52,30 @@ pub async fn run(context: Context, settings: Settings) -> anyhow::Result<()> {
     };
 
     let (service_cidrs, told) = (cidr_store.clone(), claims.clone());
+    let delegated = Arc::new(Mutex::new(Delegated::default()));
+    let (heard, settled) = (delegated.clone(), planner.clone());
     let refresh = Arc::new(move || {
         let mut current = planner.catalog.lock();
         let (pools, cidrs) = (pool_store.all(), service_cidrs.all());
         let ranges = cidrs.iter().flat_map(|it| &it.body).flat_map(|it| it.0.iter().copied());
         let pools = pools.iter().map(Arc::as_ref);
-        let catalog = Catalog::new(&settings, protects, &flags_pool, pools, ranges);
+        let catalog =
+            Catalog::new(&settings, &delegated.lock(), protects, &flags_pool, pools, ranges);
         if catalog != **current {
             *current = Arc::new(catalog);
             told.requeue_all();
         }
     });
     refresh();
+    let refreshed = refresh.clone();
+    claims.listen(move |notice| {
+        let Notice::Delegated(new) = notice else { return };
+        let old = std::mem::replace(&mut *heard.lock(), new.clone());
+        if old.lack.is_some() && old.addresses.is_empty() && new.lack.is_none() {
+            *settled.settling_until.lock() = Some(Instant::now() + OTHER_FAMILY_WAIT);
+        }
+        refreshed();
+    });
     let refreshed = refresh.clone();
     let cidr_changed = move |change: Change<ServiceCidr>| {
         if let Some(Object { body: Err(error), .. }) = change.new {

@@ -45,7 +45,7 @@ const RIVALS_NAMED: usize = 3;
 /// Why nothing is on offer to a waiting Node.
 pub fn unserved(catalog: &Catalog, node: &str, labels: &Labels) -> Finding {
     let refusal = catalog.selecting(node, labels).find_map(|source| source.offer(labels).err());
-    let note = refusal.unwrap_or_else(|| {
+    let note = refusal.or_else(|| catalog.lack.clone()).unwrap_or_else(|| {
         "no NodeCIDRPool that is Ready selects this Node, and there is no --cluster-cidr".into()
     });
     Finding::new(reason::NOT_AVAILABLE, note)
@@ -69,12 +69,16 @@ pub fn findings(
     let mut found = |reason, note| findings.push(Finding::new(reason, note));
 
     let Catalog { sources, service_ranges, .. } = catalog;
+    let is_delegated = catalog.pools.iter().any(|pool| pool.delegated);
+    let ranges = if is_delegated { "what is delegated to this cluster" } else { "--cluster-cidr" };
     for &block in &body.blocks {
         let mut cuts = sources.iter().filter_map(|source| source.cut_of(block)).peekable();
         match cuts.peek().map(|cut| cut.mask_size) {
+            // That is told once, and not for each Node.
+            None if catalog.lack.is_some() => {}
             None => found(
                 reason::OUT_OF_RANGE,
-                format!("pod CIDR {block} is not inside --cluster-cidr or a NodeCIDRPool"),
+                format!("pod CIDR {block} is not inside {ranges} or a NodeCIDRPool"),
             ),
             Some(usual) if !cuts.any(|cut| cut.mask_sizes.contains(&block.prefix_len())) => found(
                 reason::OTHER_SIZE,

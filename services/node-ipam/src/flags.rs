@@ -14,6 +14,10 @@ pub struct Flags {
     #[arg(long, value_name = "CIDR[,CIDR]", default_value = "", hide_default_value = true)]
     cluster_cidr: DualStack,
 
+    /// Draw from what is delegated to this cluster's node-ipam, within --cluster-cidr if that is given
+    #[arg(long)]
+    delegated: bool,
+
     /// Service ranges to keep pod CIDRs out of, besides those of ServiceCIDR objects
     #[arg(long, value_name = "CIDR[,CIDR]")]
     service_cluster_ip_range: Option<DualStack>,
@@ -55,6 +59,8 @@ pub struct Flags {
 pub struct Settings {
     /// One for each family, in the order of a Node's `podCIDRs`. There may be none.
     pub stacks: Vec<Stack>,
+    /// Whether the stacks only narrow what is delegated.
+    pub delegated: bool,
     pub service_ranges: Vec<Block>,
     pub reuse_delay: Duration,
     pub second_granter_pause: Duration,
@@ -65,12 +71,19 @@ pub struct Settings {
 pub struct Stack {
     pub range: Block,
     pub mask_size: u8,
+    /// Whether Nodes go without this family while nothing of it is delegated.
+    pub is_optional: bool,
 }
 
 impl Settings {
     /// The family that comes first in a Node's `podCIDRs`.
     pub fn primary_family(&self) -> Family {
-        let ranges = self.stacks.iter().map(|stack| &stack.range);
+        // Where they are all that there is, the stacks were not given in any order.
+        let ranges = self
+            .stacks
+            .iter()
+            .map(|stack| &stack.range)
+            .filter(|it| it.prefix_len() > 0 || !self.delegated);
         ranges.chain(&self.service_ranges).next().map_or(Family::V4, |range| range.family())
     }
 }
@@ -101,22 +114,39 @@ impl Flags {
                 );
             }
         }
-        let stacks = self
-            .cluster_cidr
-            .0
-            .iter()
-            .map(|&range| self.stack(range))
-            .collect::<anyhow::Result<_>>()?;
+        let mut ranges = self.cluster_cidr.0.clone();
+        if self.takes_any() {
+            let primary = service_ranges.first().map_or(Family::V4, |range| range.family());
+            ranges = Family::ALL.map(Block::all).into();
+            ranges.sort_by_key(|range| range.family() != primary);
+        }
         Ok(Settings {
-            stacks,
+            stacks: ranges
+                .into_iter()
+                .map(|range| self.stack(range))
+                .collect::<anyhow::Result<_>>()?,
+            delegated: self.delegated,
             service_ranges,
             reuse_delay: self.reuse_delay,
             second_granter_pause: self.second_granter_pause,
         })
     }
 
+    /// Whether it draws from all that is delegated.
+    fn takes_any(&self) -> bool {
+        self.delegated && self.cluster_cidr.0.is_empty()
+    }
+
     fn check_mask_flags(&self) -> anyhow::Result<()> {
         let general = self.mask_flag(None).1.is_some();
+        if self.takes_any() {
+            let is_alone = Family::ALL.iter().all(|it| self.mask_flag(Some(*it)).1.is_none());
+            ensure!(
+                !general || is_alone,
+                "--node-cidr-mask-size cannot be used with the flag for one family; remove one"
+            );
+            return Ok(());
+        }
         ensure!(
             !general || !self.cluster_cidr.0.is_empty(),
             "--node-cidr-mask-size is set, but there is no --cluster-cidr; give one such as 10.244.0.0/16, or \
@@ -155,6 +185,10 @@ impl Flags {
     fn stack(&self, range: Block) -> anyhow::Result<Stack> {
         let family = range.family();
         let (flag, size) = match self.mask_flag(None) {
+            // With both families on offer, it is for the one that its size suits.
+            (_, Some(size)) if self.takes_any() && (size <= 32) != (family == Family::V4) => {
+                self.mask_flag(Some(family))
+            }
             (_, None) => self.mask_flag(Some(family)),
             general => general,
         };
@@ -165,7 +199,7 @@ impl Flags {
             range.prefix_len(),
             family.width()
         );
-        Ok(Stack { range, mask_size })
+        Ok(Stack { range, mask_size, is_optional: self.takes_any() })
     }
 }
 
@@ -185,6 +219,12 @@ pub mod tests {
         for (line, expected) in [
             ("--cluster-cidr=10.0.0.0/8", &[24][..]),
             ("", &[]),
+            ("--delegated", &[24, 64]),
+            ("--delegated --node-cidr-mask-size=26", &[26, 64]),
+            (
+                "--delegated --node-cidr-mask-size-ipv6=80 --service-cluster-ip-range=fd00::/112",
+                &[80, 24],
+            ),
             ("--cluster-cidr=FD00::/32", &[64]),
             ("--cluster-cidr=fd00::/48 --node-cidr-mask-size=80", &[80]),
             ("--cluster-cidr=10.0.0.0/8 --node-cidr-mask-size-ipv4=26", &[26]),

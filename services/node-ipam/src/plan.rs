@@ -21,6 +21,8 @@ pub struct Planner {
     pub catalog: Mutex<Arc<Catalog>>,
     /// Until when nothing is granted, as a second granter is at work.
     pub paused_until: Mutex<Option<Instant>>,
+    /// Until when nothing is granted, as the other family may be about to be delegated too.
+    pub settling_until: Mutex<Option<Instant>>,
 }
 
 impl Planner {
@@ -73,7 +75,9 @@ impl Controller for Planner {
         let (name, labels) = (&object.meta.name, node.labels.unpack());
         let mut offers = catalog.offers(name, &labels);
         plan.findings.extend(offers.is_empty().then(|| unserved(&catalog, name, &labels)));
-        (plan.is_waiting, plan.recheck) = (true, self.pause());
+        let settling =
+            self.settling_until.lock().and_then(|it| it.checked_duration_since(Instant::now()));
+        (plan.is_waiting, plan.recheck) = (true, self.pause().max(settling));
         if plan.recheck.is_some() {
             return Plan { keep: Keep::All, ..plan };
         }

@@ -1,13 +1,16 @@
 //! All that pool-ipam keeps of an IPAMAllocation, ours or Kubermatic's.
 
 use cadastre_crds::IPAMAllocationSpec;
-use cadastre_ledger::{AddressSet, Family, Range, limits};
+use cadastre_ledger::{AddressSet, Block, Family, Name, Range, limits};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use serde::Deserialize;
 
 /// Names the tenant that an allocation was made or adopted for, as in `Cluster/abc`. Only an
 /// allocation that has it is deleted with its tenant, so that a wrong `--tenants` deletes nothing.
 pub const TENANT_ANNOTATION: &str = "cadastre.dev/tenant";
+
+/// Names the manager to whom an allocation is delegated. The ledger follows this, and not the pool.
+pub const DELEGATE_ANNOTATION: &str = "cadastre.dev/delegate";
 
 /// An IPAMAllocation.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -21,9 +24,19 @@ pub struct Slice {
     pub owners: Vec<OwnerReference>,
     /// Its [`TENANT_ANNOTATION`].
     pub tenant: Option<String>,
+    /// Its [`DELEGATE_ANNOTATION`].
+    pub delegate: Option<Name>,
 }
 
 impl Slice {
+    /// Its addresses. Prefixes that are next to each other stay apart.
+    pub fn blocks(&self) -> Vec<Block> {
+        let cidrs = self.spec.cidr.iter().chain(&self.spec.additional_cidrs);
+        let cidrs: Vec<Block> = cidrs.filter_map(|it| read_range(&it.0).ok()?.as_block()).collect();
+        let is_all = cidrs.iter().copied().collect::<AddressSet>() == self.addresses;
+        if is_all { cidrs } else { self.addresses.blocks().collect() }
+    }
+
     /// The name of its tenant, if it is marked as belonging to one of this kind.
     pub fn tenant_of_kind(&self, kind: &str) -> Option<&str> {
         let name = self.tenant.as_deref()?.strip_prefix(kind)?.strip_prefix('/')?;
@@ -66,11 +79,18 @@ struct WireMetadata {
 struct WireAnnotations {
     #[serde(rename = "cadastre.dev/tenant")]
     tenant: Option<String>,
+    #[serde(rename = "cadastre.dev/delegate")]
+    delegate: Option<String>,
 }
 
 impl From<Wire> for Slice {
     fn from(Wire { metadata, spec }: Wire) -> Self {
-        let texts = spec.cidr.iter().map(|it| &it.0).chain(spec.addresses.iter().map(|it| &it.0));
+        let texts = spec
+            .cidr
+            .iter()
+            .chain(&spec.additional_cidrs)
+            .map(|it| &it.0)
+            .chain(spec.addresses.iter().map(|it| &it.0));
         let read: Vec<_> = texts.map(|text| read_range(text)).collect();
         let addresses: AddressSet = read.iter().flatten().copied().collect();
         let (addresses, unreadable) = if spec.dc.is_empty() {
@@ -87,6 +107,7 @@ impl From<Wire> for Slice {
             unreadable,
             owners: metadata.owner_references,
             tenant: metadata.annotations.tenant,
+            delegate: metadata.annotations.delegate.map(Into::into),
             spec,
         }
     }

@@ -7,7 +7,7 @@ use cadastre_controller::{ApiError, Apply, Key, Object, Resource, WITHDRAWN};
 use serde_json::{Value, json};
 
 use crate::{
-    allocation::{Slice, TENANT_ANNOTATION},
+    allocation::{DELEGATE_ANNOTATION, Slice, TENANT_ANNOTATION},
     catalog::{IpamPool, PoolBody},
     flags::Tenants,
     metrics::GRANTS,
@@ -45,6 +45,11 @@ impl Apply<Planner> for Writer {
                     "metadata": metadata(marks),
                     "spec": spec,
                 });
+                // In a create, null would be stored as an empty text.
+                object["metadata"]["annotations"]
+                    .as_object_mut()
+                    .into_iter()
+                    .for_each(|all| all.retain(|_, it| !it.is_null()));
                 object["metadata"]["name"] = key.name.as_str().into();
                 allocations.create(&key.namespace, &object).await?;
                 GRANTS.inc();
@@ -92,6 +97,6 @@ impl Apply<Planner> for Writer {
     }
 }
 
-fn metadata(Marks { owners, tenant }: Marks) -> Value {
-    json!({"ownerReferences": owners, "annotations": {TENANT_ANNOTATION: tenant}})
+fn metadata(Marks { owners, tenant, delegate }: Marks) -> Value {
+    json!({"ownerReferences": owners, "annotations": {TENANT_ANNOTATION: tenant, DELEGATE_ANNOTATION: delegate}})
 }

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use cadastre_controller::Object;
-use cadastre_crds::{AllocationType, Datacenter, IPAMPoolSpec, LabelSelector};
+use cadastre_crds::{AllocationType, Datacenter, DelegateTo, Growth, IPAMPoolSpec, LabelSelector};
 use cadastre_ledger::{AddressSet, Block, Count, Family, Name, Pool, PoolKey, Range, Want, limits};
 use cadastre_pools::{Phase, PoolObject};
 
@@ -28,6 +28,7 @@ pub struct IpamPool {
     /// `Invalid` only if not even its datacenters are known.
     pub phase: Phase,
     pub selector: LabelSelector,
+    pub delegate_to: Option<DelegateTo>,
     /// A mistake in one datacenter spoils no other.
     pub datacenters: BTreeMap<String, Result<Terms, String>>,
 }
@@ -40,6 +41,7 @@ pub struct Terms {
     pub extent: AddressSet,
     pub excluded: AddressSet,
     pub usual: Want,
+    pub growth: Option<Growth>,
     by_tenant: BTreeMap<String, Want>,
 }
 
@@ -74,6 +76,7 @@ impl IpamPool {
             uid: pool.meta.uid.clone(),
             phase: Phase::of(pool, protects, None),
             selector: spec.and_then(|spec| spec.tenant_selector.clone()).unwrap_or_default(),
+            delegate_to: spec.and_then(|spec| spec.delegate_to),
             datacenters: datacenters.collect(),
         }
     }
@@ -126,6 +129,7 @@ impl Terms {
             extent: cidrs.iter().copied().collect(),
             excluded: excluded.into_iter().collect(),
             usual: want(field, size.unwrap_or(-1))?,
+            growth: spec.growth,
             by_tenant: by_tenant.collect::<Result<_, _>>()?,
             cidrs,
         })
@@ -148,6 +152,9 @@ pub fn size_of(want: Want) -> Count {
     match want {
         Want::Count(_, count) => u128::from(count).into(),
         Want::Named(block) => block.size(),
+        Want::Prefixes(family, len, count) => {
+            (0..count).map(|_| size_of(Want::Prefix(family, len))).sum()
+        }
         Want::Prefix(family, len) => {
             Block::containing(Block::all(family).first(), len).map_or(Count::ZERO, Block::size)
         }

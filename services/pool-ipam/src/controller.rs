@@ -1,8 +1,9 @@
 //! What pool-ipam starts when it leads, and whom each change concerns.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{collections::BTreeSet, convert::Infallible, sync::Arc, time::Duration};
 
 use cadastre_claims::Role;
+use cadastre_client::Filter;
 use cadastre_controller::{Change, Claims, Context, Driver, Key, Mode, Resource, Store};
 use cadastre_crds::DATACENTER_LABEL;
 use cadastre_pools::PoolReconciler;
@@ -17,6 +18,9 @@ use crate::{
     report::TenantReporter,
     tenant::Tenant,
 };
+
+/// How soon a tenant's cluster is seen to be filling its prefixes.
+const FILL_PERIOD: Duration = Duration::from_secs(2);
 
 struct Observer {
     planner: Arc<Planner>,
@@ -62,13 +66,34 @@ pub async fn run(context: Context, settings: Settings) -> anyhow::Result<()> {
     drop(listing);
 
     context.ready_after(claims.clone().first_pass());
-    claims.keep_sweeping();
+    claims.clone().keep_sweeping();
     let protects = planner.protects();
     match tokio::select! {
+        never = follow_fills(&context, planner.clone(), claims) => never,
         never = driver.run(Writer { planner, allocations, pools, reporter: reporter.clone() }) => never,
         never = reconciler.run(protects) => never,
         never = reporter.run() => never,
     } {}
+}
+
+/// Asks the allocator how full the delegated allocations are, for as long as any pool has `growth`.
+async fn follow_fills(
+    context: &Context,
+    planner: Arc<Planner>,
+    claims: Claims<Planner>,
+) -> Infallible {
+    let own = Filter { manager: context.manager().to_string(), ..Filter::default() };
+    loop {
+        tokio::time::sleep(FILL_PERIOD).await;
+        let catalog = planner.catalog();
+        let mut terms = catalog.by_name.values().flat_map(|pool| pool.terms());
+        if claims.has_session() && terms.any(|(_, terms)| terms.growth.is_some()) {
+            match context.allocator().delegations(&own, "", true).await {
+                Ok(delegations) => claims.requeue(planner.fills.set(&delegations)),
+                Err(error) => tracing::warn!(%error, "cannot tell how full the allocations are"),
+            }
+        }
+    }
 }
 
 impl Observer {

@@ -22,6 +22,7 @@ pub mod reason {
     pub const ORPHANED: &str = "AllocationOrphaned";
     pub const UNREADABLE: &str = "AllocationUnreadable";
     pub const POOL_INVALID: &str = "PoolInvalid";
+    pub const CLUSTER_NAME: &str = "ClusterNameInvalid";
 
     /// The reasons above, each of which has a gauge.
     pub const LASTING: &[&str] = &[
@@ -33,6 +34,7 @@ pub mod reason {
         ORPHANED,
         UNREADABLE,
         POOL_INVALID,
+        CLUSTER_NAME,
     ];
 
     /// Kubermatic's one reason for all of them.
@@ -49,6 +51,8 @@ pub fn findings(situation: &Situation) -> Vec<Finding> {
     };
     let served = situation.pool.as_deref().zip(situation.tenancy.served());
     found(reason::POOL_INVALID, served.and_then(|(pool, tenant)| mistake(pool, tenant)));
+    let delegating = served.filter(|(pool, _)| pool.delegate_to.is_some());
+    found(reason::CLUSTER_NAME, delegating.and_then(|(_, tenant)| tenant.cluster().err()));
     match situation.allocation {
         None => {}
         Some(Object { body: Err(error), .. }) => found(reason::UNREADABLE, Some(error.clone())),

@@ -10,6 +10,7 @@ mod catalog;
 mod controller;
 mod findings;
 mod flags;
+mod growth;
 mod metrics;
 mod plan;
 mod pools;

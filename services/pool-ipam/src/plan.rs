@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use cadastre_claims::{Controller, Draw, Keep, Key, Object, Plan, Reasons, Request};
 use cadastre_crds::IPAMAllocationSpec;
-use cadastre_ledger::{Block, Claim, Name, Pool, Want};
+use cadastre_ledger::{Block, Claim, Name, Pool, Want, limits};
 use cadastre_pools::Phase;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use parking_lot::Mutex;
@@ -14,6 +14,7 @@ use crate::{
     catalog::{Catalog, IpamPool, PoolBody},
     findings::{findings, reason},
     flags::{PoolApi, Settings},
+    growth::Fills,
     situation::{Parents, Situation, Wish, publishable},
     tenant::{Tenancy, TenantIndex},
 };
@@ -22,6 +23,7 @@ pub struct Planner {
     pub settings: Settings,
     pub manager: Name,
     pub tenants: TenantIndex,
+    pub fills: Fills,
     observe: bool,
     catalog: Mutex<Arc<Catalog>>,
 }
@@ -40,11 +42,19 @@ pub enum Write {
 pub struct Marks {
     pub owners: Vec<OwnerReference>,
     pub tenant: String,
+    pub delegate: Option<Name>,
 }
 
 impl Planner {
     pub fn new(settings: Settings, manager: Name, observe: bool) -> Self {
-        Self { settings, manager, observe, tenants: Default::default(), catalog: Mutex::default() }
+        Self {
+            settings,
+            manager,
+            observe,
+            tenants: Default::default(),
+            fills: Fills::default(),
+            catalog: Mutex::default(),
+        }
     }
 
     /// Whether pools get a finalizer and a status. Kubermatic's have no room for either.
@@ -82,7 +92,13 @@ impl Planner {
 
     fn situation<'a>(&self, at: &cadastre_claims::Situation<'a, Self>) -> Situation<'a> {
         let Parents { pool, tenancy } = at.related.cloned().unwrap_or_else(|| self.parents(at.key));
-        Situation { pool, tenancy, allocation: at.owner, rivals: at.rivals }
+        Situation {
+            pool,
+            tenancy,
+            allocation: at.owner,
+            rivals: at.rivals,
+            fill: self.fills.get(at.key),
+        }
     }
 
     /// There is no allocation: makes one, brings it back, or lets its claim go.
@@ -119,7 +135,9 @@ impl Planner {
             return unchanged;
         }
         let stale = marks(&self.settings, situation).filter(|marks| {
-            marks.owners != slice.owners || Some(&marks.tenant) != slice.tenant.as_ref()
+            marks.owners != slice.owners
+                || Some(&marks.tenant) != slice.tenant.as_ref()
+                || marks.delegate != slice.delegate
         });
         let growth = situation.growth(slice);
         Plan {
@@ -147,7 +165,15 @@ impl Controller for Planner {
     }
 
     fn carried(&self, slice: &Slice) -> Vec<Block> {
-        slice.addresses.blocks().collect()
+        slice.blocks()
+    }
+
+    /// One that the ledger would refuse must not keep the addresses from being recorded.
+    fn delegate(&self, slice: &Slice) -> Option<Name> {
+        slice
+            .delegate
+            .clone()
+            .filter(|it| *it != self.manager && limits::check_name("", it).is_ok())
     }
 
     fn space(&self, slice: &Slice) -> Option<Name> {
@@ -218,5 +244,10 @@ fn marks(settings: &Settings, situation: &Situation) -> Option<Marks> {
             ..OwnerReference::default()
         });
     }
-    Some(Marks { owners, tenant: format!("{}/{}", settings.tenants.kind(), tenant.name) })
+    let delegate = match (pool.delegate_to, tenant.cluster()) {
+        (None, _) => None,
+        (Some(service), Ok(cluster)) => Some(format!("{cluster}/{}", service.as_str()).into()),
+        (Some(_), Err(_)) => situation.slice().and_then(|slice| slice.delegate.clone()),
+    };
+    Some(Marks { owners, tenant: format!("{}/{}", settings.tenants.kind(), tenant.name), delegate })
 }

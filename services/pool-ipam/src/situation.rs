@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use cadastre_controller::Object;
 use cadastre_crds::{AllocationType, CidrText, IPAMAllocationSpec, RangeText};
-use cadastre_ledger::{AddressSet, Claim, Count, Want};
+use cadastre_ledger::{AddressSet, Block, Claim, Count, Want};
 use cadastre_pools::Phase;
 
 use crate::{
     allocation::Slice,
     catalog::{IpamPool, Terms, size_of},
+    growth::Fill,
     tenant::{Tenancy, Tenant},
 };
 
@@ -27,6 +28,8 @@ pub struct Situation<'a> {
     pub allocation: Option<&'a Object<Slice>>,
     /// Other allocations that carry an address which this one carries or has claimed.
     pub rivals: &'a [Arc<Object<Slice>>],
+    /// How full its delegate has made the allocation.
+    pub fill: Option<Fill>,
 }
 
 /// What the pool and the tenant call for.
@@ -68,7 +71,21 @@ impl Situation<'_> {
             && slice.spec.r#type == terms.kind
             && slice.addresses.without(&terms.extent).is_empty()
             && self.rivals.is_empty();
-        (is_sound && total(&slice.addresses) < size_of(want)).then_some(want)
+        let has = total(&slice.addresses);
+        // One that has grown by a prefix is no longer widened in place.
+        if has < size_of(want) && slice.spec.additional_cidrs.is_empty() {
+            return is_sound.then_some(want);
+        }
+        let (Want::Prefix(family, len), Some(growth)) = (want, terms.growth) else { return None };
+        let is_due =
+            self.fill.is_some_and(|fill| fill.size == has && fill.reaches(growth.at_percent));
+        let has_room = slice.spec.additional_cidrs.len() as i64 + 1 < growth.max_prefixes;
+        let count = has.saturating_u128() / size_of(want).saturating_u128() + 1;
+        (is_sound && is_due && has_room).then_some(Want::Prefixes(
+            family,
+            len,
+            count.try_into().ok()?,
+        ))
     }
 }
 
@@ -77,25 +94,44 @@ pub fn publishable(situation: &Situation, claim: Option<&Claim>) -> Option<IPAMA
     let Wish::Wanted(tenant, terms) = situation.wish() else { return None };
     let claim = claim.filter(|claim| claim.space == tenant.datacenter)?;
     let (claimed, slice) = (claim.addresses(), situation.slice());
-    let mut added = claimed.clone();
+    let (mut added, mut growth) = (claimed.clone(), None);
     if let Some(slice) = slice {
         added = claimed.without(&slice.addresses);
+        let is_met = |want: &Want| match *want {
+            Want::Prefixes(family, len, _) => total(&added) == size_of(Want::Prefix(family, len)),
+            want => size_of(want) == total(&claimed),
+        };
         let is_whole = slice.addresses.without(&claimed).is_empty();
-        situation.growth(slice).filter(|want| is_whole && size_of(*want) == total(&claimed))?;
+        growth = Some(situation.growth(slice).filter(|want| is_whole && is_met(want))?);
     }
     if !terms.offers(&added) || !situation.rivals.is_empty() {
         return None;
     }
-    let (cidr, addresses) = match (terms.kind, claimed.ranges()) {
-        (AllocationType::Prefix, [only]) => (Some(CidrText(only.as_block()?.to_string())), vec![]),
-        (AllocationType::Prefix, _) => return None,
-        (AllocationType::Range, _) => {
-            let earlier = slice.into_iter().flat_map(|slice| slice.spec.addresses.iter().cloned());
-            let runs = added.ranges().iter().map(|run| format!("{}-{}", run.first(), run.last()));
-            (None, earlier.chain(runs.map(RangeText)).collect())
+    let text = |block: Block| CidrText(block.to_string());
+    let (mut cidrs, mut addresses) = (Vec::new(), Vec::new());
+    match (terms.kind, growth, claimed.ranges()) {
+        (AllocationType::Prefix, Some(Want::Prefixes(..)), _) => {
+            let spec = &slice?.spec;
+            cidrs.extend(spec.cidr.iter().chain(&spec.additional_cidrs).cloned());
+            cidrs.extend(added.blocks().map(text));
         }
-    };
-    Some(IPAMAllocationSpec { r#type: terms.kind, dc: tenant.datacenter.clone(), cidr, addresses })
+        // It had grown, and is being brought back under its cluster's Nodes.
+        (AllocationType::Prefix, None, _) if claim.delegate().is_some() => {
+            let mut holdings = claim.holdings.to_vec();
+            holdings.sort_by_key(|holding| holding.since);
+            cidrs.extend(holdings.iter().map(|holding| text(holding.block)));
+        }
+        (AllocationType::Prefix, _, [only]) => cidrs.push(text(only.as_block()?)),
+        (AllocationType::Prefix, ..) => return None,
+        (AllocationType::Range, ..) => {
+            addresses
+                .extend(slice.into_iter().flat_map(|slice| slice.spec.addresses.iter().cloned()));
+            let runs = added.ranges().iter().map(|run| format!("{}-{}", run.first(), run.last()));
+            addresses.extend(runs.map(RangeText));
+        }
+    }
+    let (cidr, dc) = ((!cidrs.is_empty()).then(|| cidrs.remove(0)), tenant.datacenter.clone());
+    Some(IPAMAllocationSpec { r#type: terms.kind, dc, cidr, additional_cidrs: cidrs, addresses })
 }
 
 fn total(addresses: &AddressSet) -> Count {

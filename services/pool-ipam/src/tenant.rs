@@ -6,7 +6,7 @@ use std::{
 };
 
 use cadastre_controller::Object;
-use cadastre_crds::{DATACENTER_LABEL, Labels};
+use cadastre_crds::{CLUSTER_NAME_ANNOTATION, DATACENTER_LABEL, Labels};
 use parking_lot::RwLock;
 use serde::Deserialize;
 use serde_json::Value;
@@ -26,9 +26,21 @@ pub struct Tenant {
     /// Empty for a Cluster that has none yet.
     pub namespace: String,
     pub labels: Labels,
+    /// Its annotation `cadastre.dev/cluster-name`.
+    cluster_name: Option<String>,
     paused: bool,
     /// A Cluster's [`CONDITION`].
     pub condition: Option<Condition>,
+}
+
+impl Tenant {
+    /// What its cluster's controllers have as `--cluster-name`, or why that is not known.
+    pub fn cluster(&self) -> Result<&str, String> {
+        let name = self.cluster_name.as_deref().map_or(self.name.as_str(), str::trim);
+        cadastre_controller::check_name(name).map(|()| name).map_err(|advice| {
+            format!("{name:?} is no name for a cluster; in the annotation {CLUSTER_NAME_ANNOTATION}, {advice}")
+        })
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -116,6 +128,13 @@ struct Wire {
 struct WireMetadata {
     name: String,
     labels: Labels,
+    annotations: WireAnnotations,
+}
+
+#[derive(Default, Deserialize)]
+struct WireAnnotations {
+    #[serde(rename = "cadastre.dev/cluster-name")]
+    cluster_name: Option<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -140,13 +159,16 @@ struct WireStatus {
 }
 
 impl From<Wire> for Tenant {
-    fn from(Wire { metadata: WireMetadata { name, labels }, spec, status }: Wire) -> Self {
+    fn from(
+        Wire { metadata: WireMetadata { name, labels, annotations }, spec, status }: Wire,
+    ) -> Self {
         let (datacenter, namespace) = match spec.cloud {
             Some(cloud) => (cloud.dc, status.namespace_name),
             None => (labels.get(DATACENTER_LABEL).cloned().unwrap_or_default(), name.clone()),
         };
         let condition = Condition::deserialize(&status.conditions[CONDITION]).ok();
-        Self { name, datacenter, namespace, labels, paused: spec.pause, condition }
+        let WireAnnotations { cluster_name } = annotations;
+        Self { name, datacenter, namespace, labels, cluster_name, paused: spec.pause, condition }
     }
 }
 

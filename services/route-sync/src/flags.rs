@@ -18,7 +18,7 @@ pub struct Flags {
 
     /// The range of pod CIDRs, besides node-ipam's pools: one CIDR, or two of different families
     #[arg(long, value_name = "CIDR[,CIDR]")]
-    cluster_cidr: DualStack,
+    cluster_cidr: Option<DualStack>,
 
     /// Refuse next hops outside these subnets; a family that has none here is not checked
     #[arg(long, value_name = "CIDR[,CIDR…]", value_parser = subnets)]
@@ -92,10 +92,10 @@ pub struct Settings {
 impl Flags {
     /// Checks the flags against each other.
     pub fn settings(&self) -> anyhow::Result<Settings> {
-        let cluster_cidr = self.cluster_cidr.0.clone();
+        let cluster_cidr = self.cluster_cidr.clone().unwrap_or_default().0;
         ensure!(
-            !cluster_cidr.is_empty(),
-            "--cluster-cidr is empty; give a CIDR such as 10.244.0.0/16"
+            self.cluster_cidr.is_none() || !cluster_cidr.is_empty(),
+            "--cluster-cidr is empty; give a CIDR such as 10.244.0.0/16, or leave it out to go by node-ipam's pools alone"
         );
         ensure!(
             self.azure.route_settle_time <= Duration::from_secs(3600),

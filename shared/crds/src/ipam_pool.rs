@@ -12,6 +12,9 @@ use crate::{CidrText, LabelSelector, PoolStatus, RangeText, cel::rule};
 /// The label that makes a Namespace a tenant, and names its datacenter.
 pub const DATACENTER_LABEL: &str = "cadastre.dev/datacenter";
 
+/// The annotation that names a tenant's cluster, where that is not the tenant's own name.
+pub const CLUSTER_NAME_ANNOTATION: &str = "cadastre.dev/cluster-name";
+
 /// What each tenant gets, and from where.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, CustomResource)]
 #[kube(
@@ -24,6 +27,12 @@ pub const DATACENTER_LABEL: &str = "cadastre.dev/datacenter";
     doc = "Gives each tenant in a datacenter an IPAMAllocation with a slice of that datacenter's addresses."
 )]
 #[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [
+    rule(
+        "has(self.delegateTo) || self.datacenters.all(d, !has(self.datacenters[d].growth))",
+        "growth needs delegateTo, as only then is it known how full a tenant's prefixes are",
+    ),
+]))]
 pub struct IPAMPoolSpec {
     /// The settings for each datacenter, by name. Removing a datacenter deletes its allocations.
     #[schemars(extend("maxProperties" = 64))]
@@ -31,6 +40,41 @@ pub struct IPAMPoolSpec {
     /// Only tenants with these labels are served. One that stops matching keeps what it has.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tenant_selector: Option<LabelSelector>,
+    /// Delegates each allocation to this service of the tenant's cluster. The cluster has the tenant's
+    /// name, unless the tenant has the annotation cadastre.dev/cluster-name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub delegate_to: Option<DelegateTo>,
+}
+
+/// The service that draws from an allocation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+#[allow(missing_docs)]
+pub enum DelegateTo {
+    NodeIpam,
+    LbSync,
+}
+
+impl DelegateTo {
+    /// As its manager's name ends.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::NodeIpam => "node-ipam",
+            Self::LbSync => "lb-sync",
+        }
+    }
+}
+
+/// When a tenant gets one more prefix.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Growth {
+    /// How full all its prefixes together must be.
+    #[schemars(range(min = 1, max = 100))]
+    pub at_percent: i64,
+    /// The most that it gets, counting the first. Lowering it takes nothing back.
+    #[schemars(range(min = 1, max = 256))]
+    pub max_prefixes: i64,
 }
 
 // Variants with doc comments would be generated as a `oneOf`.
@@ -75,6 +119,10 @@ pub enum AllocationType {
         "self.type == 'range' || !has(self.skipNetworkAndBroadcast) || !self.skipNetworkAndBroadcast",
         "skipNetworkAndBroadcast is for type range; to keep a prefix out, use excludePrefixes",
     ),
+    rule(
+        "self.type == 'prefix' || !has(self.growth)",
+        "growth is for type prefix; for type range, raise allocationRange",
+    ),
 ]))]
 pub struct Datacenter {
     /// Whether a tenant gets one prefix, or a number of addresses.
@@ -109,4 +157,7 @@ pub struct Datacenter {
     /// one or two addresses has neither.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub skip_network_and_broadcast: Option<bool>,
+    /// For type prefix, with delegateTo: gives a tenant more prefixes as its cluster fills them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub growth: Option<Growth>,
 }

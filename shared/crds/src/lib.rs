@@ -14,7 +14,10 @@ mod status;
 mod text;
 
 pub use ipam_allocation::{IPAMAllocation, IPAMAllocationSpec};
-pub use ipam_pool::{AllocationType, DATACENTER_LABEL, Datacenter, IPAMPool, IPAMPoolSpec};
+pub use ipam_pool::{
+    AllocationType, CLUSTER_NAME_ANNOTATION, DATACENTER_LABEL, Datacenter, DelegateTo, Growth,
+    IPAMPool, IPAMPoolSpec,
+};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::CustomResourceExt;
 pub use load_balancer_pool::{LoadBalancerPool, LoadBalancerPoolSpec};

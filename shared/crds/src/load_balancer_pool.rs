@@ -4,7 +4,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{DurationText, LabelSelector, PoolStatus, RangeText};
+use crate::{DurationText, LabelSelector, PoolStatus, RangeText, cel::rule};
 
 /// Which Services get load balancer addresses from which ranges.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, CustomResource)]
@@ -18,11 +18,18 @@ use crate::{DurationText, LabelSelector, PoolStatus, RangeText};
     doc = "Addresses that lb-sync gives to Services of type LoadBalancer. Editing it renumbers no Service."
 )]
 #[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [
+    rule("has(self.addresses) || has(self.delegated) && self.delegated", "give addresses, or set delegated"),
+]))]
 pub struct LoadBalancerPoolSpec {
     /// CIDRs, ranges (first-last) and single addresses, of either family. The lowest free address is
     /// handed out first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(min = 1, max = 256))]
     pub addresses: Vec<RangeText>,
+    /// Draws from what is delegated to this cluster's lb-sync, within addresses if there are any.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub delegated: bool,
     /// Addresses, CIDRs and ranges that are never handed out.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 256))]

@@ -3,7 +3,7 @@
 use std::{convert::Infallible, sync::Arc};
 
 use cadastre_claims::Role;
-use cadastre_controller::{Claims, Context, Driver, Findings, Mode, Resource, Store};
+use cadastre_controller::{Claims, Context, Driver, Findings, Mode, Notice, Resource, Store};
 use cadastre_crds::LoadBalancerPool;
 use cadastre_pools::PoolReconciler;
 
@@ -38,6 +38,12 @@ impl Addresses {
         let role = Role::Granter { purpose: "load-balancer" };
         let (driver, claims) =
             Driver::new("lb-sync-addresses", role, planner.into(), services, store);
+        let told = catalog.clone();
+        claims.listen(move |notice| {
+            if let Notice::Delegated(delegated) = notice {
+                told.set_delegated(delegated);
+            }
+        });
         let resource = Resource::of::<LoadBalancerPool>(context).optional();
         let (kind, told) = (catalog.clone(), claims.clone());
         let pools =

@@ -2,9 +2,11 @@
 
 use std::{cmp::Reverse, collections::BTreeMap, sync::Arc};
 
-use cadastre_claims::{Holders, Object};
+use cadastre_claims::{Delegated, Holders, Object};
 use cadastre_crds::{LabelSelector, Labels, LoadBalancerPoolSpec, READY, RangeText, Verdict};
-use cadastre_ledger::{AddressSet, Block, Count, Family, Name, Pool, PoolKey, Range, Usage};
+use cadastre_ledger::{
+    AddressSet, Block, Count, Family, Name, Pool, PoolKey, Range, Usage, limits,
+};
 use cadastre_pools::{Description, Phase, PoolKind, PoolObject};
 use parking_lot::Mutex;
 
@@ -49,6 +51,8 @@ pub struct Catalog {
 struct Pools {
     by_name: BTreeMap<String, Arc<Offer>>,
     in_ledger: Arc<[Pool]>,
+    /// The delegated ones as they are written, and what they draw from.
+    delegated: (BTreeMap<String, Object<PoolBody>>, AddressSet),
 }
 
 impl Catalog {
@@ -59,7 +63,27 @@ impl Catalog {
 
     /// Takes in a pool, and says whether that changes anything.
     pub fn set(&self, name: &str, object: Option<&Object<PoolBody>>) -> bool {
-        let (new, pools) = (object.and_then(|it| self.offer(it)), &mut *self.pools.lock());
+        let pools = &mut *self.pools.lock();
+        let is_delegated =
+            |it: &&Object<PoolBody>| it.body.as_ref().is_ok_and(|it| it.spec.delegated);
+        pools.delegated.0.remove(name);
+        pools
+            .delegated
+            .0
+            .extend(object.filter(is_delegated).map(|it| (name.to_owned(), it.clone())));
+        self.renew(pools, name, object)
+    }
+
+    pub fn set_delegated(&self, delegated: &Delegated) {
+        let pools = &mut *self.pools.lock();
+        pools.delegated.1 = delegated.addresses.clone();
+        for (name, object) in pools.delegated.0.clone() {
+            self.renew(pools, &name, Some(&object));
+        }
+    }
+
+    fn renew(&self, pools: &mut Pools, name: &str, object: Option<&Object<PoolBody>>) -> bool {
+        let new = object.and_then(|it| self.offer(it, &pools.delegated.1));
         if pools.by_name.get(name).map(Arc::as_ref) == new.as_ref() {
             return false;
         }
@@ -82,16 +106,22 @@ impl Catalog {
         offers
     }
 
-    fn parse(&self, object: &Object<PoolBody>) -> Result<Pool, String> {
+    fn parse(&self, object: &Object<PoolBody>, delegated: &AddressSet) -> Result<Pool, String> {
         let key = PoolKey { name: object.meta.name.as_str().into(), ..self.key.clone() };
-        ledger_pool(key, &object.body.as_ref()?.spec)
+        let mut pool = ledger_pool(key, &object.body.as_ref()?.spec)?;
+        // So that the ledger draws nothing that is not known here yet.
+        let known = pool.extent_given(delegated).coarsened(limits::POOL_RANGES);
+        if pool.delegated && !known.is_empty() {
+            pool.ranges = known.ranges().to_vec();
+        }
+        Ok(pool)
     }
 
-    fn offer(&self, object: &Object<PoolBody>) -> Option<Offer> {
-        let (body, pool) = (object.body.as_ref().ok()?, self.parse(object).ok()?);
+    fn offer(&self, object: &Object<PoolBody>, delegated: &AddressSet) -> Option<Offer> {
+        let (body, pool) = (object.body.as_ref().ok()?, self.parse(object, delegated).ok()?);
         let ready = body.status.condition(READY).map(|it| it.status == "True");
         Some(Offer {
-            addresses: pool.addresses(),
+            addresses: pool.addresses_given(delegated),
             pool,
             is_open: !object.meta.is_terminating() && ready != Some(false),
             is_ready: ready.is_some() && body.is_protected() || !self.protects,
@@ -109,11 +139,15 @@ impl PoolKind for Catalog {
 
     fn describe(&self, object: &Object<PoolBody>) -> Result<Description, String> {
         object.body.as_ref()?;
-        let pool = self.parse(object);
+        let pool = self.parse(object, &self.pools.lock().delegated.1);
         let phase = Phase::of(object, self.protects, pool.clone().err());
         // One with a mistake is still held by those in the ranges that can be read.
         let texts = object.body.iter().flat_map(|body| &body.spec.addresses);
-        let holders = Holders::Within(texts.flat_map(RangeText::parse).collect());
+        let parsed = pool.iter().flat_map(|pool| pool.ranges.iter().copied());
+        let holders = Holders::Within(match pool.is_ok() {
+            true => parsed.collect(),
+            false => texts.flat_map(RangeText::parse).collect(),
+        });
         let (ranges, key) = pool.ok().map(|pool| (pool.ranges, (None, pool.key))).unzip();
         let (ranges, ledger_pools) = (ranges.unwrap_or_default(), Vec::from_iter(key));
         Ok(Description { phase, ranges, ledger_pools, holders })
@@ -140,7 +174,7 @@ pub fn ledger_pool(key: PoolKey, spec: &LoadBalancerPoolSpec) -> Result<Pool, St
         texts.iter().map(|text| text.parse().map_err(|error| error.to_string())).collect()
     };
     let mut pool = Pool::drawing(key, parse(&spec.addresses)?);
-    pool.exclusions = parse(&spec.exclusions)?;
+    (pool.exclusions, pool.delegated) = (parse(&spec.exclusions)?, spec.delegated);
     for (text, range) in spec.addresses.iter().zip(&pool.ranges) {
         if !spec.use_first_and_last && text.0.contains('/') && range.interior().is_some() {
             pool.exclusions

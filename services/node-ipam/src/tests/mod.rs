@@ -1,5 +1,6 @@
 //! The planner on the claims engine, with a real ledger.
 
+mod delegated;
 mod pools;
 
 use std::{
@@ -22,7 +23,8 @@ fn planner(flags: &str, pools: &[Value]) -> Arc<Planner> {
     let settings = flags::tests::settings(flags).unwrap();
     let pools: Vec<_> = pools.iter().map(|it| Object::decode(&it.to_string()).unwrap()).collect();
     let key = PoolKey::new("s", "m", "cluster-cidr");
-    let catalog = Catalog::new(&settings, true, &key, pools.iter(), [].into_iter());
+    let catalog =
+        Catalog::new(&settings, &Default::default(), true, &key, pools.iter(), [].into_iter());
     Arc::new(Planner { catalog: Arc::new(catalog).into(), ..Planner::default() })
 }
 

@@ -1,6 +1,7 @@
 //! The planner on the claims engine, with a real ledger.
 
 mod cases;
+mod delegation;
 mod walks;
 
 use std::{sync::Arc, time::Duration};
@@ -11,7 +12,7 @@ use cadastre_simulation::Fixture;
 use serde_json::{Value, json};
 
 use crate::{
-    allocation::{Slice, TENANT_ANNOTATION},
+    allocation::{DELEGATE_ANNOTATION, Slice, TENANT_ANNOTATION},
     flags,
     plan::{Marks, Planner, Write},
 };
@@ -40,7 +41,7 @@ fn claim_key(key: &Key) -> ClaimKey {
 }
 
 fn apply(object: &mut Value, write: Write) {
-    let Marks { owners, tenant } = match write {
+    let Marks { owners, tenant, delegate } = match write {
         Write::Delete => return *object = Value::Null,
         Write::Mark(marks) => marks,
         Write::Grant(spec, marks) => {
@@ -49,7 +50,8 @@ fn apply(object: &mut Value, write: Write) {
         }
     };
     object["metadata"]["ownerReferences"] = json!(owners);
-    object["metadata"]["annotations"] = json!({TENANT_ANNOTATION: tenant});
+    object["metadata"]["annotations"] =
+        json!({TENANT_ANNOTATION: tenant, DELEGATE_ANNOTATION: delegate});
 }
 
 /// How a namespace's tenant stands.
@@ -138,7 +140,11 @@ impl World {
         let key = Key::new(namespace, "p");
         let spec = self.cluster.get(&key).map(|it| it.body.unwrap().spec);
         let texts = spec.into_iter().flat_map(|spec| {
-            spec.cidr.map(|it| it.0).into_iter().chain(spec.addresses.into_iter().map(|it| it.0))
+            spec.cidr
+                .into_iter()
+                .chain(spec.additional_cidrs)
+                .map(|it| it.0)
+                .chain(spec.addresses.into_iter().map(|it| it.0))
         });
         texts
             .chain(self.cluster.reasons(&key).into_iter().map(String::from))
