@@ -1,5 +1,7 @@
 //! `allocate`.
 
+use std::fmt::Display;
+
 use anyhow::ensure;
 use cadastre_client::{Client, Held};
 use cadastre_ledger::{Allocation, Block, ClaimKey, Family, Name, Owner, Want};
@@ -38,6 +40,10 @@ pub struct Args {
     #[arg(long, value_name = "NAME")]
     kind: Option<Name>,
 
+    /// Let this manager, such as shop/node-ipam, draw from the claim; '' ends that [default: as it is]
+    #[arg(long, value_name = "MANAGER")]
+    delegate: Option<String>,
+
     #[command(flatten)]
     author: Author,
 }
@@ -64,15 +70,29 @@ impl Args {
             pools,
             wants,
         };
-        let Held { claim, contested } =
-            client.allocate(&self.author.writer(), &[allocation]).await?.one()?;
+        let delegate = match self.delegate {
+            Some(delegate) => Some(delegate.trim().into()),
+            // What the claim grows by is delegated as the rest of it is.
+            None => {
+                let parents = client.delegations(&self.author.filter(), "", false).await?;
+                let own = parents.iter().find(|it| it.claim.key == allocation.key);
+                own.and_then(|it| it.claim.delegate().cloned())
+            }
+        };
+        let Held { claim, contested } = client
+            .allocate_for(&self.author.writer(), &[allocation], delegate.as_deref())
+            .await?
+            .one()?;
         if contested {
             note("warning: this claim is part of a conflict; see `kubectl cadastre conflicts`");
         }
         globals.output.print(&Granted { claim: claim.as_ref().into(), contested }, || {
-            let mut table = Table::new(&["BLOCK", "OWNER", "PURPOSE"]);
+            let (columns, delegate) = claim.delegate().map_or((3, ""), |it| (4, it));
+            let mut table = Table::new(&["BLOCK", "OWNER", "PURPOSE", "DELEGATED TO"][..columns]);
             for block in claim.blocks() {
-                table.row(&[&block, &views::holder(&claim), &claim.key.purpose]);
+                let cells: [&dyn Display; _] =
+                    [&block, &views::holder(&claim), &claim.key.purpose, &delegate];
+                table.row(&cells[..columns]);
             }
             table
         })
@@ -83,14 +103,18 @@ impl Args {
         client: &Client,
         names: &[Name],
     ) -> anyhow::Result<Vec<Want>> {
-        let mut pools = client.pools(&self.author.filter(), false).await?;
+        let mut pools = client.pools(&self.author.filter(), true).await?;
         pools.retain(|it| names.contains(&it.pool.key.name));
         for key in names.iter().map(|name| self.author.pool(name.clone())) {
             let exists = pools.iter().any(|it| it.pool.key == key);
             ensure!(exists, cadastre_ledger::Error::PoolNotFound { pool: key.into() });
         }
-        let ranges = || pools.iter().flat_map(|it| &it.pool.ranges);
-        let families = Family::ALL.into_iter().filter(|it| ranges().any(|r| r.family() == *it));
+        let has =
+            |family: &Family| pools.iter().flat_map(|it| &it.usage).any(|it| it.family == *family);
+        // With nothing delegated there is none, and the allocator says so.
+        let is_empty = !Family::ALL.iter().any(has);
+        let families =
+            Family::ALL.into_iter().filter(|it| has(it) || is_empty && *it == Family::V4);
         Ok(families.map(|family| Want::Count(family, 1)).collect())
     }
 }

@@ -2,7 +2,7 @@
 
 use cadastre_api::ADMIN_MANAGER;
 use cadastre_client::{Filter, Writer};
-use cadastre_ledger::{Name, PoolKey, Range, parse_list};
+use cadastre_ledger::{ALL_SPACES, Name, PoolKey, Range, parse_list};
 use clap::builder::NonEmptyStringValueParser;
 
 /// Narrows a list.
@@ -50,6 +50,13 @@ pub struct Author {
 impl Author {
     pub fn writer(&self) -> Writer {
         Writer { manager: self.manager.clone(), session: String::new(), force: self.force }
+    }
+
+    /// For `--all-spaces`.
+    pub fn widen_if(&mut self, all_spaces: bool) {
+        if all_spaces {
+            self.space = ALL_SPACES.into();
+        }
     }
 
     /// Selects its own pools or claims.

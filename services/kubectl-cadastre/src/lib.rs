@@ -8,7 +8,8 @@ pub mod flags;
 pub mod input;
 pub mod output;
 pub mod terminal;
-pub mod views;
+pub mod usage;
+mod views;
 
 mod allocate;
 mod archive;
@@ -18,6 +19,7 @@ mod cleanup;
 mod completion;
 mod conflicts;
 mod crds;
+mod delegations;
 mod exit;
 mod export;
 mod globals;

@@ -3,15 +3,17 @@
 use std::time::Duration;
 
 use anyhow::{bail, ensure};
-use cadastre_client::PoolStatus;
-use cadastre_ledger::{Count, Pool, Usage};
+use cadastre_client::{Filter, PoolStatus};
+use cadastre_ledger::{ALL_SPACES, Pool, PoolKey};
 use serde::Serialize;
 
 use crate::{
+    delegations::Delegations,
     flags::{self, Author, Selection},
     globals::Globals,
     output::{Table, amount, few},
     terminal::escape,
+    usage::{Used, percent},
     views,
 };
 
@@ -37,8 +39,12 @@ struct Create {
     name: String,
 
     /// CIDRs, addresses or first-last ranges, of either family
-    #[arg(required = true, value_name = "RANGE")]
+    #[arg(required_unless_present = "delegated", value_name = "RANGE")]
     ranges: Vec<String>,
+
+    /// Draw only from what is delegated to the manager, within the ranges if there are any
+    #[arg(long)]
+    delegated: bool,
 
     /// Ranges to leave out
     #[arg(long, value_name = "RANGE")]
@@ -67,6 +73,10 @@ struct Delete {
     #[arg(required = true, value_name = "NAME")]
     names: Vec<String>,
 
+    /// Lift reservations that were made with --all-spaces
+    #[arg(long)]
+    all_spaces: bool,
+
     /// Pass over a name that does not exist
     #[arg(long)]
     ignore_not_found: bool,
@@ -82,16 +92,6 @@ struct Listed {
     usage: Vec<Used>,
 }
 
-#[derive(Serialize)]
-struct Used {
-    family: String,
-    size: Count,
-    used: Count,
-    reserved: Count,
-    resting: Count,
-    free: Count,
-}
-
 impl Args {
     pub async fn run(self, globals: &Globals) -> anyhow::Result<()> {
         match self.change {
@@ -103,36 +103,50 @@ impl Args {
 }
 
 async fn list(selection: &Selection, globals: &Globals) -> anyhow::Result<()> {
-    let pools = globals.connect.allocator().await?.pools(&selection.filter(), true).await?;
-    let used = |&Usage { family, size, used, reserved, resting, free }| Used {
-        family: family.to_string(),
-        size,
-        used,
-        reserved,
-        resting,
-        free,
-    };
-    let items = pools
-        .iter()
-        .map(|it| Listed { pool: (&it.pool).into(), usage: it.usage.iter().map(used).collect() });
-    globals.output.list(items, "No pools.", || table(&pools))
+    let (client, filter) = (globals.connect.allocator().await?, selection.filter());
+    let mut pools = client.pools(&filter, true).await?;
+    if !["", ALL_SPACES].contains(&filter.space.as_str()) {
+        let shared =
+            client.pools(&Filter { space: ALL_SPACES.into(), ..filter.clone() }, true).await?;
+        pools.extend(shared.into_iter().filter(|it| it.pool.reserved));
+    }
+    let delegations = Delegations::fetch(&client, &filter, false).await?;
+    let items = pools.iter().map(|it| Listed {
+        pool: (&it.pool).into(),
+        usage: it.usage.iter().map(Used::from).collect(),
+    });
+    globals.output.list(items, "No pools.", || table(&pools, &delegations))
 }
 
 /// A row for each family of each pool.
-fn table(pools: &[PoolStatus]) -> Table {
+fn table(pools: &[PoolStatus], delegations: &Delegations) -> Table {
     let mut table =
         Table::new(&["SPACE", "MANAGER", "NAME", "TYPE", "RANGES", "SIZE", "USED", "FREE", "FULL"]);
     for PoolStatus { pool, usage } in pools {
+        let (PoolKey { space, manager, name }, mut ranges) = (&pool.key, pool.ranges.clone());
+        let kind = if pool.delegated {
+            "delegated"
+        } else if pool.reserved {
+            "reserved"
+        } else {
+            "drawing"
+        };
+        if pool.delegated {
+            ranges = pool.extent_given(&delegations.given_to(&pool.key)).ranges().to_vec();
+        }
+        if usage.is_empty() {
+            table.row(&[space, manager, name, &kind, &"nothing is delegated", &0, &0, &0, &""]);
+        }
         for usage in usage {
             // Resting space is drawn when nothing else fits, so it is as good as free.
             let free = usage.free + usage.resting;
             let if_drawing = |text| if pool.reserved { String::new() } else { text };
             table.row(&[
-                &pool.key.space,
-                &pool.key.manager,
-                &pool.key.name,
-                &if pool.reserved { "reserved" } else { "drawing" },
-                &few(pool.ranges.iter().filter(|range| range.family() == usage.family)),
+                space,
+                manager,
+                name,
+                &kind,
+                &few(ranges.iter().filter(|range| range.family() == usage.family)),
                 &amount(usage.size),
                 &amount(usage.used),
                 &if_drawing(amount(free)),
@@ -143,21 +157,12 @@ fn table(pools: &[PoolStatus]) -> Table {
     table
 }
 
-/// Never 0% unless empty, nor 100% unless full.
-fn percent(part: Count, whole: Count) -> String {
-    match 100.0 * part.as_f64() / whole.as_f64() {
-        _ if part == whole => "100%".into(),
-        _ if part == Count::ZERO => "0%".into(),
-        ..1.0 => "<1%".into(),
-        share => format!("{:.0}%", share.floor().min(99.0)),
-    }
-}
-
 impl Create {
     async fn run(self, globals: &Globals) -> anyhow::Result<()> {
         let pool = Pool {
             exclusions: flags::ranges(&self.exclude)?,
             reuse_delay: self.reuse_delay,
+            delegated: self.delegated,
             description: self.description.unwrap_or_default(),
             ..Pool::drawing(self.author.pool(self.name), flags::ranges(&self.ranges)?)
         };
@@ -180,7 +185,8 @@ impl Create {
 }
 
 impl Delete {
-    async fn run(self, globals: &Globals) -> anyhow::Result<()> {
+    async fn run(mut self, globals: &Globals) -> anyhow::Result<()> {
+        self.author.widen_if(self.all_spaces);
         let client = globals.connect.allocator().await?.consistent();
         let own = client.pools(&self.author.filter(), false).await?;
         let keys: Vec<_> = self.names.iter().map(|name| self.author.pool(name)).collect();
@@ -199,15 +205,5 @@ impl Delete {
             deleted().for_each(|pool| table.row(&[&pool.key.name, &few(&pool.ranges)]));
             table
         })
-    }
-}
-
-#[test]
-fn a_share_is_never_rounded_to_empty_or_full() {
-    let top = u128::MAX;
-    for (part, whole, shown) in
-        [(0, 4, "0%"), (1, top, "<1%"), (2, 3, "66%"), (top - 1, top, "99%"), (0, 0, "100%")]
-    {
-        assert_eq!(percent(part.into(), whole.into()), shown);
     }
 }

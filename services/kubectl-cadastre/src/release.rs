@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use crate::{
     globals::Globals,
-    output::{Table, few},
+    output::{Table, few, note},
     views,
 };
 
@@ -67,6 +67,11 @@ impl Args {
             ensure!(self.ignore_not_found, "{claim} holds {}, not {block}", few(claim.blocks()));
         }
 
+        if let Some(delegate) = claim.delegate() {
+            note(format!(
+                "What {delegate} has drawn from it stays taken until that is released too."
+            ));
+        }
         let manager = claim.key.manager.to_string();
         let writer = Writer { manager, session: String::new(), force: self.force };
         let release = Release { key: claim.key.clone(), blocks: self.blocks };

@@ -96,7 +96,9 @@ fn render(format: Format, revision: u64, change: Option<&Change>) -> anyhow::Res
         }
         Some(Record::Claim(claim)) => {
             event.claim = Some(claim.as_ref().into());
-            format!("claim   {}   {}   {claim}", claim.space, few(claim.blocks()))
+            let delegate =
+                claim.delegate().map(|it| format!(", delegated to {it}")).unwrap_or_default();
+            format!("claim   {}   {}   {claim}{delegate}", claim.space, few(claim.blocks()))
         }
         Some(_) => return Ok(String::new()),
         None => "changes may have been missed; all that exists now follows".into(),

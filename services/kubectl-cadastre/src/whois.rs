@@ -2,7 +2,7 @@
 
 use std::{fmt::Write, sync::Arc};
 
-use cadastre_ledger::{Answer, Block, Cause, Claim, Lookup, Name, Pool, Time, Unknown};
+use cadastre_ledger::{AddressSet, Answer, Block, Cause, Claim, Lookup, Name, Pool, Time, Unknown};
 use jiff::{SignedDuration, Span, SpanRelativeTo, Timestamp, Zoned, civil, tz::TimeZone};
 use serde::Serialize;
 
@@ -122,9 +122,20 @@ impl Args {
             Some(at) => (format!("At {at:.0}, "), "was"),
             None => (String::new(), "is"),
         };
-        let claims: Vec<_> = certain_claims(answer).collect();
+        let (parents, claims): (Vec<_>, Vec<_>) = certain_claims(answer).partition(|parent| {
+            let is_child = |it: &Arc<Claim>| {
+                let mut here = it.blocks().filter(|held| held.contains(block));
+                it.space == parent.space && here.any(|held| parent.delegates(held, &it.key.manager))
+            };
+            parent.delegate().is_some() && certain_claims(answer).any(is_child)
+        });
         let verdict = match (state, &claims[..]) {
-            (State::Held, [claim]) => format!("held by {claim}"),
+            (State::Held, [claim]) => {
+                let within = parents.iter().rev().map(|it| format!(", within {it}"));
+                let delegate = claim.delegate().filter(|_| claim.delegated().overlaps(block));
+                let delegated = delegate.map(|it| format!(", and delegated to {it}"));
+                format!("held by {claim}{}", String::from_iter(within.chain(delegated)))
+            }
             (State::Held, _) => format!("held by {}", counted(claims.len(), "claim")),
             (State::Unknown, _) => "unknown".into(),
             (State::Reserved, _) => "reserved".into(),
@@ -215,7 +226,7 @@ fn state(block: Block, answer: &Answer) -> State {
 /// Whether `state` is true of every address of the block.
 fn is_uniform(block: Block, state: State, answer: &Answer) -> bool {
     let paths = answer.paths.iter();
-    let covered: cadastre_ledger::AddressSet = match state {
+    let covered: AddressSet = match state {
         State::Unknown | State::Unmanaged => return true,
         State::Held => certain_claims(answer).flat_map(|it| it.blocks()).collect(),
         State::Resting => paths.flat_map(|it| &it.resting).map(|it| it.block).collect(),
@@ -232,30 +243,41 @@ fn table(block: Block, paths: &[Lookup]) -> Table {
     let mut table = Table::new(&["SPACE", "BLOCK", "WHAT", "NAME", "MANAGER", "TIME", "NOTE"]);
     let since = |time| format!("since {:.0}", moment(time));
     for Lookup { space, pools, claims, resting, .. } in paths {
-        for pool in pools {
-            let what = match pool.addresses().overlaps(block) {
+        let add_pool = |table: &mut Table, pool: &Pool, delegated: &AddressSet| {
+            let what = match pool.addresses_given(delegated).overlaps(block) {
                 false => "excluded",
                 true if pool.reserved => "reserved",
                 true => "pool",
             };
-            let here = pool.ranges.iter().filter(|it| it.blocks().any(|it| it.overlaps(block)));
+            let given = pool.extent_given(delegated);
+            let ranges = if pool.delegated { given.ranges() } else { &pool.ranges };
+            let here = ranges.iter().filter(|it| it.blocks().any(|it| it.overlaps(block)));
             let (name, manager, time) = (&pool.key.name, &pool.key.manager, since(pool.since));
             table.row(&[space, &few(here), &what, name, manager, &time, &pool.description]);
-        }
+        };
+        pools
+            .iter()
+            .filter(|it| !it.delegated)
+            .for_each(|it| add_pool(&mut table, it, AddressSet::EMPTY));
         for claim in claims {
             let (name, key) = (views::holder(claim), &claim.key);
+            let delegate = claim.delegate().filter(|_| claim.delegated().overlaps(block));
+            let note = delegate.map_or(key.purpose.to_string(), |it| {
+                format!("{}, delegated to {it}", key.purpose)
+            });
             for held in claim.holdings.iter().filter(|held| held.block.overlaps(block)) {
-                let time = since(held.since);
                 table.row(&[
                     space,
                     &held.block,
                     &"claim",
                     &name,
                     &key.manager,
-                    &time,
-                    &key.purpose,
+                    &since(held.since),
+                    &note,
                 ]);
             }
+            let below = pools.iter().filter(|it| it.delegated && Some(&it.key.manager) == delegate);
+            below.for_each(|it| add_pool(&mut table, it, claim.delegated()));
         }
         for rest in resting {
             let time = format!("until {:.0}", moment(rest.until));

@@ -1,6 +1,6 @@
 //! Reads: lists and usage.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use crate::{
     ALL_SPACES, AddressSet, Block, Cause, Claim, ClaimKey, Family, Ledger, Name, Origin, Pool,
@@ -81,6 +81,16 @@ impl Ledger {
         self.parents.after(delegate, key)
     }
 
+    /// The parents of a claim, which need not be in the ledger, and theirs: from the top down.
+    pub fn path_to(&self, claim: &Claim) -> Vec<Arc<Claim>> {
+        let Some(space) = self.spaces.get(&claim.space) else { return Vec::new() };
+        let mut seen = BTreeSet::new();
+        let lines = claim
+            .blocks()
+            .flat_map(|block| space.ancestors(block, &claim.key.manager).into_iter().rev());
+        lines.filter(|(_, it)| seen.insert(&it.key)).map(|(_, it)| it.clone()).collect()
+    }
+
     /// Whether `block` lies in one that is delegated to `manager`.
     pub fn is_delegated(&self, space: &str, block: Block, manager: &str) -> bool {
         let mut around = self.spaces.get(space).into_iter().flat_map(|it| it.holders_around(block));
@@ -135,7 +145,8 @@ impl Ledger {
         resolved.blocks(family).flat_map(move |block| Area::of(space, manager, block, everywhere))
     }
 
-    pub(crate) fn reserved_everywhere(&self) -> &AddressSet {
+    /// What is reserved in every space.
+    pub fn reserved_everywhere(&self) -> &AddressSet {
         self.reserved_everywhere.get_or_init(|| {
             let pools = self.spaces.get(ALL_SPACES).into_iter().flat_map(Space::pools);
             pools

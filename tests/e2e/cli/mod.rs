@@ -2,6 +2,7 @@
 
 mod backups;
 mod cluster;
+mod delegation;
 mod own_pools;
 mod reserve;
 mod shell;

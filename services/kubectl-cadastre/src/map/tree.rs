@@ -64,20 +64,35 @@ impl fmt::Display for Tree<'_> {
 
 impl Tree<'_> {
     fn space(&self, space: &Space) -> Branch {
-        let mut branches: Vec<_> = space.pools.iter().map(|pool| self.pool(space, pool)).collect();
-        let pooled: AddressSet =
-            space.pools.iter().flat_map(|it| it.ranges.iter().copied()).collect();
-        let strays: Vec<_> = space.claims.iter().filter(|it| !pooled.overlaps(it.range)).collect();
+        // What is drawn from a delegated pool hangs under its parents.
+        let mut branches: Vec<_> = (space.pools.iter().filter(|it| !it.delegated))
+            .map(|pool| self.pool(space, pool))
+            .collect();
+        let pooled: AddressSet = space
+            .pools
+            .iter()
+            .filter(|it| !it.delegated)
+            .flat_map(|it| it.ranges.iter().copied())
+            .collect();
+        let strays: Vec<_> = space
+            .claims
+            .iter()
+            .filter(|it| it.parents.is_empty() && (it.orphaned || !pooled.overlaps(it.range)))
+            .collect();
         if !strays.is_empty() {
             let lines = vec![format!("outside any pool: {}", counted(strays.len(), "claim"))];
-            branches.push(Branch { lines, branches: self.holders(strays) });
+            branches.push(Branch { lines, branches: self.holders(space, strays) });
         }
         Branch { lines: vec![space.name.to_string()], branches }
     }
 
     fn pool(&self, space: &Space, pool: &MapPool) -> Branch {
         let extent: AddressSet = pool.ranges.iter().copied().collect();
-        let holders: Vec<_> = space.claims.iter().filter(|it| extent.overlaps(it.range)).collect();
+        let holders: Vec<_> = space
+            .claims
+            .iter()
+            .filter(|it| it.parents.is_empty() && extent.overlaps(it.range))
+            .collect();
         let reserved = if pool.reserved { ", reserved" } else { "" };
         let title = format!("{}  {} ({}{reserved})", few(&pool.ranges), pool.name, pool.manager);
         let Usage { size, conflict, used, .. } = pool.usage;
@@ -88,20 +103,33 @@ impl Tree<'_> {
             amount(size),
             counted(holders.len(), "claim")
         );
-        Branch { lines: vec![title, figures], branches: self.holders(holders) }
+        Branch { lines: vec![title, figures], branches: self.holders(space, holders) }
     }
 
-    fn holders(&self, mut holders: Vec<&MapClaim>) -> Vec<Branch> {
+    fn holders(&self, space: &Space, mut holders: Vec<&MapClaim>) -> Vec<Branch> {
         holders.sort_by_key(|holder| !holder.conflict);
         let more = holders.split_off(self.claims.min(holders.len()));
         let width = holders.iter().map(|it| plain(it.range).len()).max().unwrap_or(0);
         let line = |holder: &&MapClaim| {
             let flag = if holder.conflict { "  ! conflict" } else { "" };
-            format!("{:width$}  {}{flag}", plain(holder.range), holder.owner)
+            let mut line = format!("{:width$}  {}{flag}", plain(holder.range), holder.owner);
+            let Some((delegate, used)) = holder.delegate.as_ref().zip(holder.used) else {
+                return Branch::leaf(line);
+            };
+            line +=
+                &format!("  delegated to {delegate}, {} full", percent(used, holder.range.size()));
+            let (extent, depth) = (AddressSet::from_iter([holder.range]), holder.parents.len());
+            let is_child = |it: &&MapClaim| {
+                it.manager == *delegate && it.parents.len() > depth && extent.contains(it.range)
+            };
+            Branch {
+                lines: vec![line],
+                branches: self.holders(space, space.claims.iter().filter(is_child).collect()),
+            }
         };
         let more =
             (!more.is_empty() && self.claims > 0).then(|| format!("and {} more", more.len()));
-        holders.iter().map(line).chain(more).map(Branch::leaf).collect()
+        holders.iter().map(line).chain(more.map(Branch::leaf)).collect()
     }
 }
 

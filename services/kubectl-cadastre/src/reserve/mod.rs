@@ -48,6 +48,10 @@ pub struct Args {
     #[arg(conflicts_with = "name")]
     vrfs: Vec<(String, String)>,
 
+    /// Reserve in every address space, even those that are made later, in place of --space
+    #[arg(long)]
+    all_spaces: bool,
+
     /// Only show the preview
     #[arg(long)]
     dry_run: bool,
@@ -65,6 +69,9 @@ struct Report<'a> {
     applied: bool,
     items: Vec<Item<'a>>,
     skipped: &'a [sheet::Skipped],
+    /// Pools that go on drawing from it, as they are in other spaces.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    unbound: Vec<views::PoolRef>,
 }
 
 #[derive(Serialize)]
@@ -79,7 +86,8 @@ struct Item<'a> {
 }
 
 impl Args {
-    pub async fn run(self, globals: &Globals) -> anyhow::Result<()> {
+    pub async fn run(mut self, globals: &Globals) -> anyhow::Result<()> {
+        self.author.widen_if(self.all_spaces);
         let sheet::Sheet { pools, skipped } = self.wanted()?;
         let client = globals.connect.allocator().await?.consistent();
         let everything = Filter::default();
@@ -96,6 +104,15 @@ impl Args {
                     self.author.space
                 ));
             }
+        }
+        let unbound = plan::unbound(&pools, &existing);
+        if !unbound.is_empty() {
+            let pools =
+                few(unbound.iter().map(|it| format!("{} in space {}", it.key, it.key.space)));
+            note(format!(
+                "warning: this does not bind other spaces, where these pools cover some of it: {pools}; \
+                 if that is the same network, pass --all-spaces"
+            ));
         }
         let steps = plan::plan(pools, &existing, &claims)?;
 
@@ -125,7 +142,8 @@ impl Args {
             unreserved,
             affected: views::all(affected),
         });
-        let report = Report { applied, items: items.collect(), skipped: &skipped };
+        let unbound = unbound.iter().map(|pool| (&pool.key).into()).collect();
+        let report = Report { applied, items: items.collect(), skipped: &skipped, unbound };
         globals.output.print(&report, || {
             let outcome = if applied { "Made" } else { "A preview of" };
             format!(

@@ -6,7 +6,7 @@ use std::{
 };
 
 use anyhow::ensure;
-use cadastre_ledger::{AddressSet, Block, Claim, Name, Pool, Range};
+use cadastre_ledger::{ALL_SPACES, AddressSet, Block, Claim, Family, Name, Pool, Range};
 use serde::Serialize;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -56,10 +56,27 @@ pub fn plan(
     wanted.into_iter().map(step).collect()
 }
 
+/// The drawing pools that cover some of what is `wanted`, in spaces where nothing would reserve that.
+pub fn unbound<'a>(wanted: &[Pool], existing: &'a [Pool]) -> Vec<&'a Pool> {
+    let all = extents(wanted.iter().map(|pool| ((), pool))).remove(&()).unwrap_or_default();
+    let reserved = wanted.iter().chain(existing.iter().filter(|pool| pool.reserved));
+    let reserved = extents(reserved.map(|pool| (pool.key.space.as_str(), pool)));
+    let is_unbound = |pool: &&Pool| {
+        let bound =
+            [pool.key.space.as_str(), ALL_SPACES].into_iter().filter_map(|it| reserved.get(it));
+        !bound.fold(pool.addresses().intersection(&all), |left, it| left.without(it)).is_empty()
+    };
+    existing.iter().filter(|pool| !pool.reserved && !pool.delegated).filter(is_unbound).collect()
+}
+
 /// The ranges of all the pools that share each key.
 fn extents<'a, K: Ord>(pools: impl Iterator<Item = (K, &'a Pool)>) -> BTreeMap<K, AddressSet> {
     let mut ranges = BTreeMap::<K, Vec<Range>>::new();
-    pools.for_each(|(key, pool)| ranges.entry(key).or_default().extend(&pool.ranges));
+    // A delegated pool with no ranges can be anywhere.
+    let anywhere = AddressSet::from_iter(Family::ALL.map(Block::all));
+    pools.for_each(|(key, pool)| {
+        ranges.entry(key).or_default().extend(pool.extent_given(&anywhere).ranges())
+    });
     ranges.into_iter().map(|(key, ranges)| (key, ranges.into_iter().collect())).collect()
 }
 
@@ -82,13 +99,21 @@ impl<'a> Drawn<'a> {
     }
 
     fn within(&self, space: &Name, addresses: &AddressSet) -> Vec<Arc<Claim>> {
-        let Some(held) = self.0.get(space) else { return Vec::new() };
+        let spaces = self.0.iter().filter(|(name, _)| space == ALL_SPACES || **name == space);
+        // A reservation inside a delegated block binds the delegate, and leaves the parent be.
+        let is_hit = |claim: &&&Arc<Claim>| {
+            claim.withheld().blocks().any(|it| addresses.overlaps(it))
+                || claim.delegate().is_none()
+                || claim.blocks().any(|it| addresses.contains(it))
+        };
         let mut found = BTreeMap::new();
-        for block in addresses.blocks() {
+        for ((_, held), block) in
+            spaces.flat_map(|space| addresses.blocks().map(move |it| (space, it)))
+        {
             let around = (0..block.prefix_len())
                 .filter_map(|length| held.get(&Block::containing(block.first(), length)?));
             let inside = held.range(block..).take_while(|(it, _)| block.contains(**it));
-            let claims = around.chain(inside.map(|(_, claims)| claims)).flatten();
+            let claims = around.chain(inside.map(|(_, claims)| claims)).flatten().filter(is_hit);
             found.extend(claims.map(|claim| ((claim.blocks().next(), &claim.key), *claim)));
         }
         found.into_values().cloned().collect()

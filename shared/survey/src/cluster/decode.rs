@@ -240,6 +240,7 @@ impl<'a> Fields<'a> {
 
     fn allocation(&mut self) -> Result<Allocation> {
         let mut ranges = self.ranges("spec.cidr", vec![self.get("spec.cidr")?]);
+        ranges.extend(self.ranges_at("spec.additionalCidrs")?);
         ranges.extend(self.ranges_at("spec.addresses")?);
         Ok(Allocation { datacenter: self.get("spec.dc")?, ranges })
     }

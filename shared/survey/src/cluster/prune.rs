@@ -68,6 +68,7 @@ const SPEC: Fields = &[
     ("datacenters", All),
     ("dc", All),
     ("cidr", All),
+    ("additionalCidrs", All),
     ("addresses", All),
 ];
 

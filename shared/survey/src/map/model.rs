@@ -1,8 +1,10 @@
 //! What a map shows. These types are the JSON output of `map` and the data of its page.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use cadastre_ledger::{AddressSet, Block, Count, Family, Ledger, Mark, Name, Pool, Range, Tree};
+use cadastre_ledger::{
+    AddressSet, Block, Claim, Count, Family, Ledger, Mark, Name, Pool, Range, Tree,
+};
 use serde::Serialize;
 
 /// Every pool and claim, at one time.
@@ -43,6 +45,9 @@ pub struct MapPool {
     pub family: &'static str,
     /// Whether it hands out nothing, and keeps other pools out.
     pub reserved: bool,
+    /// Whether it draws from what is delegated to its manager. Its ranges are then those.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub delegated: bool,
     /// A note for people.
     pub description: String,
     /// Its ranges, exclusions included.
@@ -99,6 +104,18 @@ pub struct MapClaim {
     pub manager: Name,
     /// Whether the run is part of a conflict.
     pub conflict: bool,
+    /// The owners of the claims that it is delegated from, from the top down.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub parents: Vec<String>,
+    /// The manager that may draw from it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub delegate: Option<Name>,
+    /// How many of its addresses that manager holds.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub used: Option<Count>,
+    /// Whether its manager draws from delegations, and it is in none, nor in another pool of that manager's.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub orphaned: bool,
 }
 
 /// An address that is in use and is no claim.
@@ -123,19 +140,43 @@ impl AddressMap {
     }
 }
 
+fn owner(claim: &Claim) -> String {
+    if claim.owner.name.is_empty() { claim.key.uid.to_string() } else { claim.owner.to_string() }
+}
+
 fn space(ledger: &Ledger, name: &Name, tree: &Tree, contested: AddressSet) -> Space {
-    let mut claims = Vec::new();
+    let own_pools = || ledger.pools().filter(|pool| pool.key.space == *name);
+    let delegates =
+        BTreeSet::from_iter(own_pools().filter(|it| it.delegated).map(|it| &it.key.manager));
+    let (mut claims, mut held) = (Vec::new(), BTreeMap::<&Name, Vec<Range>>::new());
     for claim in ledger.claims().filter(|claim| claim.space == *name) {
-        let unnamed = claim.owner.name.is_empty();
-        let owner = if unnamed { claim.key.uid.to_string() } else { claim.owner.to_string() };
-        claims.extend(claim.addresses().ranges().iter().map(|&range| MapClaim {
-            range,
-            owner: owner.clone(),
-            manager: claim.key.manager.clone(),
-            conflict: contested.overlaps(range) && ledger.is_contested(claim),
-        }));
+        let (parents, usage) = (ledger.path_to(claim), ledger.delegated_usage(claim));
+        let orphaned = delegates.contains(&claim.key.manager) && ledger.pools_of(claim).is_empty();
+        for &range in claim.addresses().ranges() {
+            let delegate = claim.delegate().filter(|_| claim.delegated().overlaps(range));
+            let run = AddressSet::from_iter([range]);
+            let used =
+                usage.iter().filter(|(block, _)| run.overlaps(*block)).map(|(_, it)| it.used);
+            claims.push(MapClaim {
+                range,
+                owner: owner(claim),
+                manager: claim.key.manager.clone(),
+                conflict: contested.overlaps(range) && ledger.is_contested(claim),
+                parents: parents
+                    .iter()
+                    .filter(|it| it.delegated().overlaps(range))
+                    .map(|it| owner(it))
+                    .collect(),
+                delegate: delegate.cloned(),
+                used: delegate.map(|_| used.sum()),
+                orphaned,
+            });
+            held.entry(&claim.key.manager).or_default().push(range);
+        }
     }
-    claims.sort_by(|a, b| (a.range, &a.owner).cmp(&(b.range, &b.owner)));
+    claims.sort_by(|a, b| {
+        (a.range, a.parents.len(), &a.owner).cmp(&(b.range, b.parents.len(), &b.owner))
+    });
 
     let marked = |mark| {
         let mut blocks = Vec::new();
@@ -147,17 +188,36 @@ fn space(ledger: &Ledger, name: &Name, tree: &Tree, contested: AddressSet) -> Sp
     let layers = [
         (State::Conflict, contested),
         (State::Used, marked(Mark::Held)),
-        (State::Reserved, marked(Mark::Reserved)),
+        (
+            State::Reserved,
+            marked(Mark::Reserved)
+                .ranges()
+                .iter()
+                .chain(ledger.reserved_everywhere().ranges())
+                .copied()
+                .collect(),
+        ),
         (State::Resting, marked(Mark::Resting)),
     ];
-    let managers = BTreeSet::from_iter(claims.iter().map(|it| &it.manager));
+    let managers = BTreeSet::from_iter(held.keys().copied());
     let mut pools = Vec::new();
-    for pool in ledger.pools().filter(|pool| pool.key.space == *name) {
+    for pool in own_pools() {
+        let manager = &pool.key.manager;
+        let parents = ledger.parents_of(manager).filter(|it| pool.delegated && it.space == *name);
+        let delegated = parents.flat_map(|it| it.delegated().ranges()).copied().collect();
+        // All of a delegated pool is held by its parents.
+        let children = pool
+            .delegated
+            .then(|| (State::Used, held.get(manager).into_iter().flatten().copied().collect()));
         // A Service range is reserved against others, and has room for its own manager's claims.
         let own_use = pool.reserved && is_mirror(&pool.key.manager, &managers);
         let layers = layers.iter().filter(|(state, _)| !(own_use && *state == State::Reserved));
+        let layers =
+            layers.map(|layer| children.as_ref().filter(|it| it.0 == layer.0).unwrap_or(layer));
         pools.extend(
-            Family::ALL.into_iter().filter_map(|family| map_pool(pool, family, layers.clone())),
+            Family::ALL
+                .into_iter()
+                .filter_map(|family| map_pool(pool, &delegated, family, layers.clone())),
         );
     }
     pools.sort_by_key(|map_pool| {
@@ -174,12 +234,14 @@ fn is_mirror(manager: &Name, with_claims: &BTreeSet<&Name>) -> bool {
 /// An address has the state of the first of `layers` that has it.
 fn map_pool<'a>(
     pool: &Pool,
+    delegated: &AddressSet,
     family: Family,
     layers: impl Iterator<Item = &'a (State, AddressSet)>,
 ) -> Option<MapPool> {
-    let extent = pool.extent().intersection(&AddressSet::from_iter([Block::all(family)]));
+    let extent =
+        pool.extent_given(delegated).intersection(&AddressSet::from_iter([Block::all(family)]));
     extent.ranges().first()?;
-    let mut left = extent.intersection(&pool.addresses());
+    let mut left = extent.intersection(&pool.addresses_given(delegated));
     let size = left.size(family);
     let mut parts = vec![(State::Excluded, extent.without(&left))];
     for (state, layer) in layers {
@@ -204,6 +266,7 @@ fn map_pool<'a>(
         manager: pool.key.manager.clone(),
         family: family.as_str(),
         reserved: pool.reserved,
+        delegated: pool.delegated,
         description: pool.description.clone(),
         ranges: extent.ranges().to_vec(),
         usage,

@@ -63,8 +63,10 @@ impl ClusterLedger<'_> {
     pub fn cluster_cidr(&self) -> Option<Network> {
         let manager = self.manager("node-ipam");
         let mut pools = self.ledger.pools();
-        let pool = pools.find(|it| it.key.manager == manager && it.key.name == "cluster-cidr")?;
-        let blocks = pool.ranges.iter().filter_map(|range| range.as_block());
+        let pool = pools
+            .find(|it| it.key.manager == manager && it.key.name == "cluster-cidr")
+            .filter(|it| !it.ranges.is_empty())?;
+        let blocks = pool.ranges.iter().flat_map(|range| range.blocks());
         Some(Network::new("cluster-cidr", &format!("{manager} in the ledger"), blocks))
     }
 

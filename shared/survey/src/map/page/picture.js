@@ -3,10 +3,12 @@
 /**
  * @typedef {"conflict" | "used" | "reserved" | "resting" | "free" | "excluded"} State
  * @typedef {Span & {state: State}} Run
- * @typedef {Span & {owner: string, manager?: string, conflict?: boolean}} Holder
- * @typedef {{range: string, owner: string, manager?: string, conflict?: boolean}} RawHolder
+ * @typedef {{range: string, owner: string, manager?: string, conflict?: boolean, parents?: string[],
+ *   delegate?: string, used?: string, orphaned?: boolean}} RawHolder
+ * @typedef {Span & RawHolder} Holder
  * @typedef {{name: string, manager: string, family: string, reserved: boolean, description: string,
- *   ranges: string[], usage: Record<string, string>, runs: [string, State][]}} RawPool
+ *   delegated?: boolean, ranges: string[], usage: Record<string, string>,
+ *   runs: [string, State][]}} RawPool
  * @typedef {{name: string, pools: RawPool[], claims: RawHolder[], residents: RawHolder[]}} RawSpace
  * @typedef {{name: string, pools: Pool[], claims: Holder[], residents: Holder[]}} Space
  * @typedef {{id: string, raw: RawPool, space: Space, ranges: Span[], runs: Run[]}} Pool
@@ -70,13 +72,23 @@ const linkTo = (pool, view) => `#${new URLSearchParams({ pool: pool.id, at: form
 const within = (spans, view) => spans.filter((span) => overlaps(span, view));
 
 /**
+ * The claims at a pool's own level: neither the parents of a delegated pool, nor others' children.
+ * @param {Pool} pool
+ * @param {Span} view
+ */
+const claimsOf = ({ raw, space }, view) =>
+  within(space.claims, view).filter((claim) =>
+    raw.delegated ? claim.manager === raw.manager : !claim.parents,
+  );
+
+/**
  * What there is to draw in `view`. Inside one claim, that is who lives there, such as a Node's Pods.
  * @param {Pool} pool
  * @param {Span} view
  * @returns {{runs: Run[], holders: Holder[]}}
  */
 function contents(pool, view) {
-  const claims = within(pool.space.claims, view);
+  const claims = claimsOf(pool, view);
   const inOne = claims.some((claim) => sizeOf(clip(claim, view)) === sizeOf(view));
   const residents = inOne ? within(pool.space.residents, view) : [];
   if (residents.length === 0) return { runs: within(pool.runs, view), holders: claims };
@@ -105,7 +117,7 @@ function focus(pool, view) {
   const busy = within(pool.runs, view).filter((run) => /used|conflict|resting/.test(run.state));
   if (busy.length === 0) return view;
   const tight = lengthOf(around(busy.map((run) => clip(run, view))));
-  const grain = grainOf(within(pool.space.claims, view), tight);
+  const grain = grainOf(claimsOf(pool, view), tight);
   const length = Math.min(tight, grain - CELL_BITS);
   const low = busy[0] ? clip(busy[0], view).low : view.low;
   return length > lengthOf(view) ? prefix(view.width, low, length) : view;

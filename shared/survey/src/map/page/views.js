@@ -44,6 +44,12 @@ function inPortions(parent, items, draw) {
   return button;
 }
 
+/** @param {number} share From 0 to 1. */
+const percent = (share) => `${share > 0 && share < 0.01 ? "<1" : Math.floor(100 * share)}%`;
+
+/** @param {Holder} parent */
+const fullness = (parent) => percent(Number(parent.used) / Number(sizeOf(parent)));
+
 /** @param {{space: Space, holder: Holder}} entry */
 function row({ space, holder }) {
   const pools = space.pools.filter((pool) => touches(pool, holder));
@@ -51,9 +57,14 @@ function row({ space, holder }) {
   const range = element("code", {}, formatSpan(holder));
   const flag = holder.conflict ? [element("span", { class: "flag" }, "conflict")] : [];
   const place = [spaces.length > 1 ? space.name : "", pools.map((it) => it.raw.name).join(", ")];
+  const notes = [
+    holder.parents ? `in ${holder.parents.join(" › ")}` : "",
+    holder.delegate ? `delegated to ${holder.delegate}, ${fullness(holder)} full` : "",
+  ].filter(Boolean);
+  const path = notes.map((note) => element("p", { class: "faint" }, note));
   const cells = [
     [pool ? element("a", { href: linkTo(pool, around([holder])) }, range) : range],
-    [element("bdi", {}, holder.owner), ...flag],
+    [element("bdi", {}, holder.owner), ...flag, ...path],
     [place.filter(Boolean).join(": ")],
     [holder.manager ?? ""],
   ];
@@ -78,12 +89,13 @@ function heading(pool) {
   const { name, manager, family, reserved, description, usage } = pool.raw;
   const share = (/** @type {string} */ state) => Number(usage[state] ?? 0) / Number(usage.size);
   const parts = STATES.filter((state) => share(state) > 0);
-  const percent = 100 * (share("used") + share("conflict")) || 0;
+  const claims = claimsOf(pool, around(pool.ranges)).filter((claim) => touches(pool, claim));
   const figures = [
-    `${percent > 0 && percent < 1 ? "<1" : Math.floor(percent)}% of ${formatCount(BigInt(usage.size ?? 0))} used`,
-    counted(pool.space.claims.filter((claim) => touches(pool, claim)).length, "claim"),
+    `${percent(share("used") + share("conflict") || 0)} of ${formatCount(BigInt(usage.size ?? 0))} used`,
+    counted(claims.length, "claim"),
   ];
-  const about = [family, reserved ? "reserved" : "", description || manager].filter(Boolean);
+  const kind = pool.raw.delegated ? `delegated to ${manager}` : reserved ? "reserved" : "";
+  const about = [family, kind, description || manager].filter(Boolean);
   const whole = element("a", { href: linkTo(pool, around(pool.ranges)) }, name);
   return [
     element(
@@ -124,7 +136,9 @@ function overview() {
     parts.push(element("h2", {}, `Space: ${space.name}`), cards);
     parts.push(inPortions(cards, space.pools, poolCard));
     const conflicts = space.claims.filter((claim) => claim.conflict);
-    const strays = space.claims.filter((claim) => !space.pools.some((it) => touches(it, claim)));
+    const strays = space.claims.filter(
+      (claim) => claim.orphaned || !space.pools.some((it) => touches(it, claim)),
+    );
     for (const [holders, what] of /** @type {const} */ ([
       [conflicts, "in conflict"],
       [strays, "outside any pool"],
