@@ -2,6 +2,7 @@
 
 mod check;
 mod cluster_ips;
+mod fleet;
 mod load_balancers;
 mod node_sync;
 mod nodes;
@@ -30,6 +31,7 @@ async fn story(flags: Flags) {
     cluster_ips::play(&mut stage).await;
     pools::play_nodes(&mut stage).await;
     pools::play_tenants(&mut stage).await;
+    fleet::play(&mut stage).await;
     load_balancers::play(&mut stage).await;
     own_addresses::play(&mut stage).await;
     node_sync::play(&mut stage).await;

@@ -51,6 +51,17 @@ fn mistakes() -> Vec<(Value, &'static str)> {
         (ipam_pool(json!({"allocationRange": 0})), "greater than or equal to 1"),
         (ipam_pool(json!({"type": "prefix"})), "type prefix needs allocationPrefix"),
         (ipam_pool(json!({"type": "block"})), r#"supported values: "prefix", "range""#),
+        (
+            ipam_pool(json!({"growth": {"atPercent": 80, "maxPrefixes": 4}})),
+            "growth is for type prefix",
+        ),
+        (
+            ipam_pool(
+                json!({"type": "prefix", "allocationPrefix": 26, "growth": {"atPercent": 80, "maxPrefixes": 4}}),
+            ),
+            "growth needs delegateTo",
+        ),
+        (object("LoadBalancerPool", json!({})), "give addresses, or set delegated"),
         (prefix(23), "from the length of poolCidr"),
         (prefix(33), "up to 32 for IPv4"),
         (ipam_pool(json!({"additionalCidrs": ["fd00::/64"]})), "make a pool for each family"),

@@ -13,6 +13,7 @@ mod chart;
 mod check;
 mod cli;
 mod crds;
+mod delegated_nodes;
 mod demo;
 mod grpcurl;
 mod ip_repair;

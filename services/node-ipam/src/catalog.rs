@@ -27,7 +27,7 @@ pub struct Catalog {
     pub service_ranges: Vec<Block>,
     /// The sources, as the ledger should have them.
     pub pools: Arc<[Pool]>,
-    /// Why the flags' range has nothing to give, if it is a delegated one.
+    /// Why the flags' range has nothing to give, if it is a delegated one. Empty until the allocator has said.
     pub lack: Option<String>,
 }
 
@@ -163,8 +163,7 @@ impl Source {
             }
         }
         if cuts.is_empty() && settings.delegated {
-            let unknown = || "it is not known yet what is delegated to this cluster".into();
-            return Err(delegated.lack.clone().unwrap_or_else(unknown));
+            return Err(delegated.lack.clone().unwrap_or_default());
         }
         Ok((!cuts.is_empty()).then(|| Self {
             name: FLAGS_POOL.into(),

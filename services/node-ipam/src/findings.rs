@@ -42,13 +42,13 @@ pub mod reason {
 /// A Node that overlaps thousands of others is told of only this many.
 const RIVALS_NAMED: usize = 3;
 
-/// Why nothing is on offer to a waiting Node.
-pub fn unserved(catalog: &Catalog, node: &str, labels: &Labels) -> Finding {
+/// Why nothing is on offer to a waiting Node, if that is known yet.
+pub fn unserved(catalog: &Catalog, node: &str, labels: &Labels) -> Option<Finding> {
     let refusal = catalog.selecting(node, labels).find_map(|source| source.offer(labels).err());
     let note = refusal.or_else(|| catalog.lack.clone()).unwrap_or_else(|| {
         "no NodeCIDRPool that is Ready selects this Node, and there is no --cluster-cidr".into()
     });
-    Finding::new(reason::NOT_AVAILABLE, note)
+    (!note.is_empty()).then(|| Finding::new(reason::NOT_AVAILABLE, note))
 }
 
 pub fn findings(

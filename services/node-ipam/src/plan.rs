@@ -74,7 +74,8 @@ impl Controller for Planner {
 
         let (name, labels) = (&object.meta.name, node.labels.unpack());
         let mut offers = catalog.offers(name, &labels);
-        plan.findings.extend(offers.is_empty().then(|| unserved(&catalog, name, &labels)));
+        plan.findings
+            .extend(offers.is_empty().then(|| unserved(&catalog, name, &labels)).flatten());
         let settling =
             self.settling_until.lock().and_then(|it| it.checked_duration_since(Instant::now()));
         (plan.is_waiting, plan.recheck) = (true, self.pause().max(settling));

@@ -1,7 +1,7 @@
 //! Comparing a controller's claims with what it can see, so as to tell the allocator how far its
 //! record can be trusted.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{borrow::Borrow, collections::HashMap, sync::Arc, time::Duration};
 
 use cadastre_ledger::{AddressSet, Adoption, Areas, Claim, ClaimKey, Name, Range, Time};
 
@@ -43,7 +43,7 @@ type Ranges = Vec<(Name, Range)>;
 /// Where claims and uses differ.
 type Differences = HashMap<ClaimKey, Ranges>;
 
-fn differences(claims: &[Arc<Claim>], uses: &[Use]) -> Differences {
+fn differences(claims: &[Arc<Claim>], uses: impl IntoIterator<Item: Borrow<Use>>) -> Differences {
     let mut unmatched: HashMap<_, _> = claims.iter().map(|claim| (&claim.key, claim)).collect();
     let mut found = Differences::new();
     let mut note = |key: &ClaimKey, space: &Name, addresses: AddressSet| {
@@ -51,7 +51,8 @@ fn differences(claims: &[Arc<Claim>], uses: &[Use]) -> Differences {
             found.entry(key.clone()).or_default().push((space.clone(), *range));
         }
     };
-    for Use { carried: Adoption { key, space, blocks, .. }, awaits, .. } in uses {
+    for it in uses {
+        let Use { carried: Adoption { key, space, blocks, .. }, awaits, .. } = it.borrow();
         let claim = unmatched.get(key).filter(|claim| claim.space == *space || blocks.is_empty());
         let claim = claim.is_some().then(|| unmatched.remove(key)).flatten();
         if claim.is_some_and(|claim| claim.blocks().eq(blocks.iter().copied())) {
@@ -76,7 +77,12 @@ pub struct Audit {
 
 impl Audit {
     /// Compares anew.
-    pub fn compare(&mut self, claims: &[Arc<Claim>], uses: &[Use], now: Duration) {
+    pub fn compare(
+        &mut self,
+        claims: &[Arc<Claim>],
+        uses: impl IntoIterator<Item: Borrow<Use>>,
+        now: Duration,
+    ) {
         let since = |key: &ClaimKey| self.found.get(key).map_or(Some(now), |(since, _)| *since);
         let found = differences(claims, uses).into_iter();
         self.found = found.map(|(key, ranges)| (key.clone(), (since(&key), ranges))).collect();

@@ -121,7 +121,7 @@ impl Confirmer {
         now: Duration,
         records: &Records,
         changes: u64,
-        uses: impl FnOnce() -> Vec<Use>,
+        uses: impl Iterator<Item = Use>,
     ) -> Option<Action> {
         let mut confirmation = Confirmation::default();
         match &mut self.state {
@@ -130,7 +130,7 @@ impl Confirmer {
                 return Some(Action::List);
             }
             State::Listed(before, list) => {
-                let (claims, uses) = (claims(records), uses());
+                let (claims, uses) = (claims(records), Vec::from_iter(uses));
                 self.audit.compare_all(&claims, &uses, before, std::mem::take(list));
                 self.compared = None;
                 (confirmation.listed, confirmation.proofs) = (true, proofs(&claims, &uses));
@@ -138,7 +138,7 @@ impl Confirmer {
             State::Resting { until } if *until <= now => {
                 let changes = Some((changes, records.changes));
                 if std::mem::replace(&mut self.compared, changes) != changes {
-                    self.audit.compare(&claims(records), &uses(), now);
+                    self.audit.compare(&claims(records), uses, now);
                 }
                 if now < self.sent.0 + PERIOD && !self.audit.unrecorded(now).is_empty() {
                     self.rest(now);

@@ -7,7 +7,7 @@ use std::{
     time::Duration,
 };
 
-use cadastre_ledger::{AddressSet, Adoption, Block, Claim, PoolKey};
+use cadastre_ledger::{AddressSet, Adoption, Block, Claim, Pool, PoolKey};
 
 use crate::{
     ApiFailure, Call, Controller, Delegated, Delegations, Ending, Event, Fact, Finding, Key,
@@ -182,6 +182,10 @@ impl<C: Controller> Engine<C> {
     /// The next thing to do now.
     pub fn poll(&mut self, now: Duration) -> Option<Step<C>> {
         self.now = now;
+        if self.steps.is_empty() {
+            // A list leaves room for a step of each owner.
+            self.steps.shrink_to(MAX_TURNS);
+        }
         while self.steps.is_empty() {
             let has_room = self.calls < MAX_CALLS;
             if let Some(key) =
@@ -231,10 +235,16 @@ impl<C: Controller> Engine<C> {
 
     /// Why one of its pools hands out nothing, if that is up to the ledger.
     pub fn obstacle(&self, key: &PoolKey) -> Option<Finding> {
+        let pool = self.cache.own_pools().iter().find(|it| it.key == *key);
         if let Some(refusal) = self.refused_pools().get(key) {
-            return Some(Finding::new(REFUSED, &refusal.message));
+            let is_given =
+                |pool: &Pool| !pool.extent().intersection(&self.delegated.addresses).is_empty();
+            let hint = pool.filter(|it| !it.delegated && is_given(it)).map(|_| {
+                format!("; it is delegated to {}, so make the pool a delegated one", key.manager)
+            });
+            return Some(Finding::new(REFUSED, format!("{refusal}{}", hint.unwrap_or_default())));
         }
-        let pool = self.cache.own_pools().iter().find(|it| it.key == *key && it.delegated)?;
+        let pool = pool.filter(|it| it.delegated)?;
         let is_outside = || pool.extent_given(&self.delegated.addresses).is_empty();
         let outside = || {
             format!(
@@ -368,7 +378,10 @@ impl<C: Controller> Engine<C> {
         let rivals = self.cache.carrying(blocks.iter().copied()).into_iter();
         let rivals: Vec<Key> = rivals.filter(|it| *it != key).cloned().collect();
         rivals.into_iter().for_each(|rival| self.wake(rival));
-        self.steps.push_back(Step::HolderChanged(key.clone(), blocks));
+        // Only a creator's owners count towards a pool by their names.
+        if !blocks.is_empty() || matches!(self.cache.settings.role, Role::Creator { .. }) {
+            self.steps.push_back(Step::HolderChanged(key.clone(), blocks));
+        }
         true
     }
 
@@ -547,7 +560,7 @@ impl<C: Controller> Engine<C> {
         let (cache, records, waiting) = (&self.cache, self.session.records(), &self.waiting);
         let use_of =
             |(key, it): (_, &Arc<_>)| Use::of(cache, records, key, it, waiting.contains(key));
-        let uses = || cache.owners().map(use_of).collect();
+        let uses = cache.owners().map(use_of);
         let Some(session) = self.session.current() else { return false };
         self.steps.push_back(match self.confirmer.poll(self.now, records, cache.changes, uses) {
             Some(confirm::Action::Confirm(it)) => Step::Call(session, Call::Confirm(it)),

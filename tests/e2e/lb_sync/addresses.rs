@@ -389,3 +389,27 @@ async fn only_new_addresses_wait_for_the_allocator(lab: &Lab, sync: &Service) {
     lab.wait_for_ingress("late", &["192.0.2.2"]).await;
     lab.wait_for_claim("held", &["192.0.2.8"]).await;
 }
+
+#[tokio::test]
+async fn a_delegated_pool_serves_from_what_its_cluster_is_given() {
+    let lab = Lab::start(Ovn::start()).await;
+    lab.cluster.install_crds().await;
+    let cli =
+        async |line: &str| lab.allocator.cli(&Vec::from_iter(line.split(' '))).await.success();
+    cli("pools create vips 192.0.2.0/24").await;
+    let sync = lab.lb_sync(&[]).await;
+    lab.pool("slice", json!({"delegated": true})).await;
+    lab.wait_for_pool("slice", "Ready", Some("NothingDelegated")).await;
+    lab.cluster.wait_for_event("cadastre-lb-sync", "NothingDelegated").await;
+    assert!(!sync.is_ready().await);
+    lab.balancer("first", "slice", json!({})).await;
+
+    cli("allocate shop --pool vips --ipv4 192.0.2.8 --delegate kubernetes/lb-sync").await;
+    lab.wait_for_ingress("first", &["192.0.2.8"]).await;
+    sync.ready().await;
+    lab.balancer("second", "slice", json!({})).await;
+    lab.wait_for_condition("second", "AddressNotAvailable").await;
+    cli("allocate shop --pool vips --ipv4 192.0.2.20").await;
+    lab.wait_for_ingress("second", &["192.0.2.20"]).await;
+    assert_eq!(lab.allocator.client().conflicts(&Filter::default()).await.unwrap(), []);
+}

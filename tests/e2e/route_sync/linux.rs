@@ -286,3 +286,27 @@ async fn one_host_keeps_to_its_own_routes_and_reports_what_it_cannot_do() {
         host.ip(&format!("route delete {route}")).await;
     }
 }
+
+#[tokio::test]
+async fn with_no_range_of_its_own_it_routes_what_is_delegated_to_its_cluster() {
+    let segment = Segment::start().await;
+    let (cluster, allocator, host) = (&segment.cluster, &segment.allocator, segment.host(1).await);
+    let cli = async |line: &str| allocator.cli(&Vec::from_iter(line.split(' '))).await.success();
+    cli("pools create pods 10.4.0.0/16").await;
+    let _ipam = cluster.controller("node-ipam", &allocator.url(), &["--delegated"]);
+    let program = cluster.controller_program("route-sync", &allocator.url());
+    let _routes = Service::spawn(host.enter(program.args([
+        "--provider=linux",
+        "--node-name=a",
+        NO_DRIFT_PASS,
+    ])));
+    for (n, name) in [(1, "a"), (2, "b"), (3, "c")] {
+        cli(&format!("allocate {name} --pool pods --ipv4 /24 --delegate kubernetes/node-ipam"))
+            .await;
+        cluster.create(&node_with_addresses(name, &[], &[&format!("192.0.2.{n}")])).await;
+        cluster.wait_for_pod_cidrs(name).await;
+    }
+    wait_for_routes(&host, &["10.4.1.0/24 192.0.2.2", "10.4.2.0/24 192.0.2.3"]).await;
+    cluster.delete_node("b").await;
+    wait_for_routes(&host, &["10.4.2.0/24 192.0.2.3"]).await;
+}

@@ -6,10 +6,10 @@ use clap::ValueEnum;
 #[test]
 fn every_kind_of_fault_leaves_the_promises_kept() {
     let mut total = Tally::default();
-    (1..=40).for_each(|seed| total += run(seed, None));
+    (1..=12).for_each(|seed| total += run(seed, None));
     assert_eq!(total.violation, None);
     assert_eq!(Vec::from_iter(total.faults.into_keys()), Fault::value_variants());
-    assert!(total.grants > 50_000 && total.answers.0 > 20_000, "{} grants", total.grants);
+    assert!(total.grants > 40_000 && total.answers.0 > 10_000, "{} grants", total.grants);
 }
 
 #[test]

@@ -21,6 +21,10 @@ spec:
     - jsonPath: .spec.cidr
       name: CIDR
       type: string
+    - jsonPath: .spec.additionalCidrs
+      name: Additional
+      priority: 1
+      type: string
     - jsonPath: .spec.addresses
       name: Addresses
       type: string
@@ -35,6 +39,18 @@ spec:
           spec:
             description: The addresses that the tenant holds.
             properties:
+              additionalCidrs:
+                description: "For type prefix: those that it has grown by, in the order in which they were granted."
+                items:
+                  maxLength: 49
+                  type: string
+                  x-kubernetes-validations:
+                  - message: "write a CIDR such as 10.244.0.0/16 or fd00::/48, without leading zeros or ::ffff:"
+                    rule: isCIDR(self.trim())
+                  - messageExpression: "'%s has host bits set; write %s'.format([self, string(cidr(self.trim()).masked())])"
+                    rule: "!isCIDR(self.trim()) || cidr(self.trim()).ip() == cidr(self.trim()).masked().ip()"
+                maxItems: 256
+                type: array
               addresses:
                 description: "For type range: runs written first-last, in the order in which they were granted."
                 items:
@@ -80,6 +96,8 @@ spec:
               rule: self.type != 'prefix' || has(self.cidr) && !has(self.addresses)
             - message: type range needs addresses, and no cidr
               rule: self.type != 'range' || has(self.addresses) && !has(self.cidr)
+            - message: additionalCidrs is for type prefix
+              rule: self.type == 'prefix' || !has(self.additionalCidrs)
         required:
         - spec
         title: IPAMAllocation

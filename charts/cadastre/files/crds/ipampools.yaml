@@ -103,6 +103,26 @@ spec:
                           rule: "!isCIDR(self.trim()) || cidr(self.trim()).ip() == cidr(self.trim()).masked().ip()"
                       maxItems: 256
                       type: array
+                    growth:
+                      description: "For type prefix, with delegateTo: gives a tenant more prefixes as its cluster fills them."
+                      nullable: true
+                      properties:
+                        atPercent:
+                          description: How full all its prefixes together must be.
+                          format: int64
+                          maximum: 100.0
+                          minimum: 1.0
+                          type: integer
+                        maxPrefixes:
+                          description: The most that it gets, counting the first. Lowering it takes nothing back.
+                          format: int64
+                          maximum: 256.0
+                          minimum: 1.0
+                          type: integer
+                      required:
+                      - atPercent
+                      - maxPrefixes
+                      type: object
                     poolCidr:
                       description: Where the addresses come from.
                       maxLength: 49
@@ -165,11 +185,23 @@ spec:
                     rule: >-
                       self.type == 'range' || !has(self.skipNetworkAndBroadcast) ||
                       !self.skipNetworkAndBroadcast
+                  - message: growth is for type prefix; for type range, raise allocationRange
+                    rule: self.type == 'prefix' || !has(self.growth)
                 description: >-
                   The settings for each datacenter, by name. Removing a datacenter deletes its
                   allocations.
                 maxProperties: 64
                 type: object
+              delegateTo:
+                description: |-
+                  Delegates each allocation to this service of the tenant's cluster. The cluster has the tenant's
+                  name, unless the tenant has the annotation cadastre.dev/cluster-name.
+                enum:
+                - node-ipam
+                - lb-sync
+                - null
+                nullable: true
+                type: string
               tenantSelector:
                 description: >-
                   Only tenants with these labels are served. One that stops matching keeps what
@@ -226,6 +258,13 @@ spec:
             required:
             - datacenters
             type: object
+            x-kubernetes-validations:
+            - message: >-
+                growth needs delegateTo, as only then is it known how full a tenant's prefixes
+                are
+              rule: >-
+                has(self.delegateTo) || self.datacenters.all(d,
+                !has(self.datacenters[d].growth))
           status:
             description: How the pool stands.
             nullable: true

@@ -65,6 +65,11 @@ spec:
                 maxItems: 256
                 minItems: 1
                 type: array
+              delegated:
+                description: >-
+                  Draws from what is delegated to this cluster's lb-sync, within addresses if
+                  there are any.
+                type: boolean
               exclusions:
                 description: Addresses, CIDRs and ranges that are never handed out.
                 items:
@@ -204,9 +209,10 @@ spec:
                   Also hands out the first and last address of each CIDR. Ranges, and CIDRs of one or two
                   addresses, are always used whole.
                 type: boolean
-            required:
-            - addresses
             type: object
+            x-kubernetes-validations:
+            - message: give addresses, or set delegated
+              rule: has(self.addresses) || has(self.delegated) && self.delegated
           status:
             description: How the pool stands.
             nullable: true
