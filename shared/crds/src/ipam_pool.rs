@@ -42,7 +42,9 @@ pub struct IPAMPoolSpec {
     pub tenant_selector: Option<LabelSelector>,
     /// Delegates each allocation to this service of the tenant's cluster. The cluster has the tenant's
     /// name, unless the tenant has the annotation cadastre.dev/cluster-name.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    // Or else null would be among its values, which kubectl refuses.
+    #[schemars(with = "DelegateTo")]
     pub delegate_to: Option<DelegateTo>,
 }
 

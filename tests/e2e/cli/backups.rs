@@ -78,7 +78,7 @@ async fn a_damaged_backup_is_refused_whole() {
         (whole[..whole.len() - 100].into(), "line 5 is damaged or cut short"),
         (without(&whole, "cluster"), "fails its checksum"),
         (whole.replace("10.0.0.1/", "10.0.0.2/"), "fails its checksum"),
-        (whole.replace("\"version\":1", "\"version\":3"), "format version 3"),
+        (whole.replace("\"version\":1", "\"version\":99"), "format version 99"),
         (whole.repeat(2), "more follows"),
         ("x".repeat(5 << 20), "past the limit"),
         (sealed(&VERSION_1.replace("0.0/24", "0.7/24")).await, "line 4 is damaged"),

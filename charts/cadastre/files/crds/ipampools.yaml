@@ -199,8 +199,6 @@ spec:
                 enum:
                 - node-ipam
                 - lb-sync
-                - null
-                nullable: true
                 type: string
               tenantSelector:
                 description: >-
