@@ -43,7 +43,9 @@ impl Args {
             None if self.remove => format!("Cluster {name} had no pin."),
             Some(old) if self.remove => format!("Cluster {name} is unpinned from UID {}.", old.uid),
             Some(old) if *old == pin => format!("Cluster {name} was already pinned to UID {uid}."),
-            Some(old) if old.uid == *uid => format!("Cluster {} is now named {name}.", old.name),
+            Some(old) if old.uid == *uid => format!(
+                "Cluster {} is now named {name}. If an IPAMPool delegates to it, give its tenant the annotation \
+                 cadastre.dev/cluster-name={name}.", old.name),
             Some(old) => format!("Cluster {name} is now pinned to UID {uid}, not {}.", old.uid),
             None => format!("Cluster {name} is now pinned to UID {uid}."),
         })

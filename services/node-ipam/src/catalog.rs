@@ -100,14 +100,8 @@ impl Catalog {
                 ..Pool::drawing(key, source.cidrs())
             }
         });
-        // It waits in the ledger for a delegation, with just the ranges that are to narrow that.
+        // With no ranges, as route-sync would take those for the cluster's own.
         let empty = lack.iter().map(|_| Pool {
-            ranges: settings
-                .stacks
-                .iter()
-                .filter(|it| !it.is_optional)
-                .map(|it| it.range.into())
-                .collect(),
             description: DESCRIPTION.into(),
             ..Pool::delegated(flags_pool.clone())
         });

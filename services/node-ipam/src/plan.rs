@@ -52,6 +52,10 @@ impl Controller for Planner {
         self.catalog.lock().pools.clone()
     }
 
+    fn lack(&self) -> Option<String> {
+        self.catalog.lock().lack.clone().filter(|lack| !lack.is_empty())
+    }
+
     fn carried(&self, node: &Node) -> Vec<Block> {
         node.blocks.clone()
     }

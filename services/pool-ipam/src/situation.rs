@@ -116,7 +116,11 @@ pub fn publishable(situation: &Situation, claim: Option<&Claim>) -> Option<IPAMA
             cidrs.extend(added.blocks().map(text));
         }
         // It had grown, and is being brought back under its cluster's Nodes.
-        (AllocationType::Prefix, None, _) if claim.delegate().is_some() => {
+        (AllocationType::Prefix, None, _)
+            if claim.delegate().is_some()
+                || claim.holdings.len() > 1
+                    && claim.blocks().all(|it| it.size() == size_of(terms.want(&tenant.name))) =>
+        {
             let mut holdings = claim.holdings.to_vec();
             holdings.sort_by_key(|holding| holding.since);
             cidrs.extend(holdings.iter().map(|holding| text(holding.block)));

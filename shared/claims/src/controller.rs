@@ -23,6 +23,11 @@ pub trait Controller: Sized {
         Arc::default()
     }
 
+    /// Why its delegated pools are of no use to it, though something may be delegated.
+    fn lack(&self) -> Option<String> {
+        None
+    }
+
     /// The addresses that an owner has, and should have a claim for.
     fn carried(&self, owner: &Self::Owner) -> Vec<Block>;
 

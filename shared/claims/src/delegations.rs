@@ -32,16 +32,21 @@ impl Delegations {
 /// What a controller's delegated pools go by.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Delegated {
-    /// What is delegated in its space, or while that is nothing what last was. A lost ledger lacks the
-    /// parents for a moment, and that should not change which addresses count as the cluster's. The
-    /// ledger grants only from what really is delegated.
+    /// What is delegated in its space. A lost ledger lacks the parents for a moment, so if a new session
+    /// finds nothing, this stays for a while what it was. The ledger grants only from what really is.
     pub addresses: AddressSet,
     /// While nothing is, why. It is for people.
     pub lack: Option<String>,
 }
 
 impl Delegated {
-    pub(crate) fn updated(&self, all: &Delegations, manager: &str, space: &str) -> Self {
+    pub(crate) fn updated(
+        &self,
+        all: &Delegations,
+        manager: &str,
+        space: &str,
+        keeps: bool,
+    ) -> Self {
         let here = all.in_space(space);
         if !here.is_empty() {
             return Self { addresses: here.clone(), lack: None };
@@ -54,6 +59,7 @@ impl Delegated {
             false => format!("it is delegated in the space {elsewhere}, so set --space to that"),
         };
         let lack = format!("nothing is delegated to {manager} in the space {space}; {advice}");
-        Self { addresses: self.addresses.clone(), lack: Some(lack) }
+        let addresses = if keeps { &self.addresses } else { AddressSet::EMPTY };
+        Self { addresses: addresses.clone(), lack: Some(lack) }
     }
 }

@@ -84,7 +84,10 @@ impl Ledger {
                 .filter(|it| it.family() == want.family())
                 .min_by_key(|it| it.prefix_len());
             // Pools are looked at only when something is lacking: a claim outlives its pool.
-            let search = || self.search(allocation, want.family(), &claim, &held);
+            let search = || {
+                self.search(allocation, want.family(), &claim, &held)
+                    .map(|it| Search { delegate, ..it })
+            };
             match (want, widest) {
                 (Want::Prefix(_, len), Some(block)) if block.prefix_len() <= len => {}
                 (Want::Prefix(_, len), Some(block)) => {
@@ -146,7 +149,7 @@ impl Ledger {
             });
         }
         let predecessor = held.is_empty().then(|| self.history.predecessor(claim)).flatten();
-        Ok(Search { ledger: self, space, claim, pools, held, predecessor })
+        Ok(Search { ledger: self, space, claim, pools, held, predecessor, delegate: None })
     }
 }
 
@@ -158,6 +161,8 @@ struct Search<'a> {
     pools: Vec<ResolvedPool<'a>>,
     held: &'a AddressSet,
     predecessor: Option<&'a Claim>,
+    /// To whom the same write delegates what is found.
+    delegate: Option<&'a str>,
 }
 
 impl Search<'_> {
@@ -165,7 +170,18 @@ impl Search<'_> {
         self.pools.iter().map(|resolved| resolved.pool.key.clone()).collect()
     }
 
-    /// Grants `block` if all of it that the claim lacks is in the pools and free. It may be resting.
+    /// Whether a held block would be a child of `block`, or a child's child.
+    fn would_be_under(&self, block: Block, (held, claim): delegation::Held) -> bool {
+        let is_child = |(held, claim): &delegation::Held| {
+            block.contains(*held) && Some(claim.key.manager.as_str()) == self.delegate
+        };
+        self.delegate.is_some()
+            && (is_child(&(held, claim))
+                || self.space.ancestors(held, &claim.key.manager).iter().any(is_child))
+    }
+
+    /// Grants `block` if all of it that the claim lacks is in the pools and free. It may be resting,
+    /// and its delegate may have blocks in it already.
     fn named(&self, block: Block) -> Result<Block, Error> {
         let may_be_child = self.pools.iter().any(|it| it.pool.delegated);
         let ancestors = if may_be_child {
@@ -176,7 +192,8 @@ impl Search<'_> {
         for part in self.held.gaps(block).into_iter().flat_map(Range::blocks) {
             let holders =
                 self.space.holders(part).filter(|(_, it)| !delegation::includes(&ancestors, it));
-            let holders = holders.take(NAMED_IN_ERROR);
+            let holders =
+                holders.filter(|it| !self.would_be_under(block, *it)).take(NAMED_IN_ERROR);
             let mut holders: Vec<_> = holders.map(|(_, claim)| claim.clone()).collect();
             holders.dedup();
             if !holders.is_empty() {

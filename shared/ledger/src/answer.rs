@@ -1,6 +1,6 @@
 //! A lookup that says only what is known.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{cell::LazyCell, collections::BTreeSet, ops::Deref, sync::Arc};
 
 use crate::{
     AddressSet, Block, Cause, Claim, ClaimKey, Ended, Gap, Holding, Ledger, Lookup, Name, Pool,
@@ -72,6 +72,9 @@ impl Tenure<'_> {
     }
 }
 
+/// Every form of every pool that has overlapped a block, with its end, and every tenure of it.
+type Ever<'a> = (Vec<(&'a Pool, Option<Time>)>, Vec<Tenure<'a>>);
+
 /// Whether something that lasted from `since` to `end` was there at any time of `gap`.
 fn meets(gap: &Gap, since: Time, end: Option<Time>) -> bool {
     gap.until.is_none_or(|until| since <= until) && end.is_none_or(|end| end >= gap.from)
@@ -84,13 +87,18 @@ impl Ledger {
         let mut paths = self.lookup_in(space, block, at, limit);
         let unmet = self.unmet_delegates(&paths, block);
 
+        // After an outage every controller has a gap, and each of those needs these.
+        let ever = LazyCell::new(|| {
+            (self.pools_ever(question).collect(), self.tenures(question).collect())
+        });
         let oldest = self.origin.known_since.max(self.horizon());
         let too_old = Gap { until: Some(oldest), ..Gap::open("", Cause::Trimmed, Time(i64::MIN)) };
         let gaps = || self.gaps().map(Arc::as_ref).chain(unstored).chain(&unmet).chain([&too_old]);
-        let trimmed = gaps().filter(|it| it.cause == Cause::Trimmed && self.reaches(it, question));
+        let trimmed =
+            gaps().filter(|it| it.cause == Cause::Trimmed && self.reaches(it, question, &ever));
         let known_since = trimmed.filter_map(|gap| gap.until).max().unwrap_or(oldest);
 
-        let spanning = gaps().filter(|gap| gap.spans(at) && self.reaches(gap, question));
+        let spanning = gaps().filter(|gap| gap.spans(at) && self.reaches(gap, question, &ever));
         let mut unknowns: Vec<_> =
             spanning.take(limit).map(|it| self.unknown(it, question)).collect();
         let unconfirmed: BTreeSet<&ClaimKey> =
@@ -127,7 +135,12 @@ impl Ledger {
     }
 
     /// Whether the gap could hide a change to the block.
-    fn reaches(&self, gap: &Gap, question: Question) -> bool {
+    fn reaches<'a>(
+        &self,
+        gap: &Gap,
+        question: Question,
+        ever: &impl Deref<Target = Ever<'a>>,
+    ) -> bool {
         let Question { block, space, .. } = question;
         if gap.manager.is_empty() || gap.areas.overlaps(space, block) {
             return true;
@@ -143,13 +156,14 @@ impl Ledger {
             (it.claim.key.manager == gap.manager || is_delegate)
                 && meets(gap, it.holding.since, it.end)
         };
-        self.pools_ever(question).any(own_pool)
-            || self.tenures(question).any(own_claim)
-            || self.is_unpooled(gap, question)
+        let (pools, tenures) = &**ever;
+        pools.iter().copied().any(own_pool)
+            || tenures.iter().copied().any(own_claim)
+            || self.is_unpooled(gap, question, pools)
     }
 
     /// Whether the absent manager's owners have addresses outside any pool, and the block is such.
-    fn is_unpooled(&self, gap: &Gap, question: Question) -> bool {
+    fn is_unpooled(&self, gap: &Gap, question: Question, pools: &[(&Pool, Option<Time>)]) -> bool {
         let Some(controller) = self.coverage.controllers.get(&gap.manager) else { return false };
         let space = controller.unpooled_space.as_str();
         let retired = gap.until.is_none()
@@ -159,8 +173,9 @@ impl Ledger {
             return false;
         }
         let at = question.at.unwrap_or(self.now);
-        let pools = self.pools_ever(Question { space, ..question }).filter(|(pool, end)| {
-            (!pool.reserved || self.is_pinned(&pool.key.manager))
+        let pools = pools.iter().filter(|(pool, end)| {
+            pool.key.space == space
+                && (!pool.reserved || self.is_pinned(&pool.key.manager))
                 && pool.since <= at
                 && end.is_none_or(|end| at < end)
         });

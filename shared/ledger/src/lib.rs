@@ -28,6 +28,7 @@ mod pool;
 mod query;
 mod record;
 mod space;
+mod suspects;
 mod time;
 mod timeline;
 mod tree;

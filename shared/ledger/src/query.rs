@@ -126,9 +126,15 @@ impl Ledger {
         let Some((space, delegate)) = self.spaces.get(&claim.space).zip(claim.delegate()) else {
             return Vec::new();
         };
+        // What its pools leave out is of no more use to it than what is reserved.
+        let pools = || space.pools_of(delegate).filter(|it| it.pool.delegated);
+        let covered: AddressSet = pools().flat_map(|it| it.extent.ranges()).copied().collect();
+        let excluded =
+            covered.without(&pools().flat_map(|it| it.addresses.ranges()).copied().collect());
+        let reserved = claim.delegated().intersection(self.reserved_everywhere());
+        let closed = excluded.ranges().iter().chain(reserved.ranges()).copied().collect();
         let usage = |(block, parent): (Block, Block)| {
-            let areas =
-                Area::of(space, delegate, (block, Some(parent)), self.reserved_everywhere());
+            let areas = Area::of(space, delegate, (block, Some(parent)), &closed);
             (block, area::usage(space, block.family(), &Vec::from_iter(areas), false))
         };
         claim.delegated_blocks().map(usage).collect()

@@ -1,7 +1,7 @@
 //! One space: its tree, its pools, and who is behind each held block.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     sync::{Arc, OnceLock},
 };
 
@@ -9,6 +9,7 @@ use crate::{
     AddressSet, Block, Claim, Family, Mark, Name, Pool, PoolKey, Tree,
     delegation::{self, Held, Parents},
     holders::Holders,
+    suspects::Suspects,
     tree::Slot,
 };
 
@@ -54,6 +55,7 @@ pub(crate) struct Space {
     pools: BTreeMap<(Name, Name), StoredPool>,
     holders: Holders,
     parents: Parents,
+    suspects: Suspects,
 }
 
 fn place(key: &PoolKey) -> (Name, Name) {
@@ -67,6 +69,10 @@ impl Space {
         }
         self.parents.insert(claim);
         self.forget_sets(claim.delegate());
+        let has_inner =
+            |block: Block| self.tree.slots_inside(block, Mark::Held).any(|(it, _)| it != block);
+        self.suspects
+            .extend(claim.blocks().filter(|it| has_inner(*it) || !self.rivals(*it).is_empty()));
     }
 
     pub fn remove_claim(&mut self, claim: &Arc<Claim>) {
@@ -75,6 +81,37 @@ impl Space {
         }
         self.parents.remove(claim);
         self.forget_sets(claim.delegate());
+        // It may have been what joined its children to the levels above.
+        self.suspects.extend(claim.blocks().filter(|_| claim.delegate().is_some()));
+    }
+
+    /// Those that hold all of `block`, and are in conflict with another that does.
+    fn rivals(&self, block: Block) -> Vec<Held<'_>> {
+        match Vec::from_iter(self.holders_around(block))[..] {
+            [] | [_] => Vec::new(),
+            [outer, inner] if outer.1.delegates(inner.0, &inner.1.key.manager) => Vec::new(),
+            ref nested => delegation::rivals(nested),
+        }
+    }
+
+    /// Each block that is held in conflict with another of its size or larger, with all the rivals there.
+    pub fn overlaps(&self) -> Vec<(Block, Vec<Held<'_>>)> {
+        let inside = |block| self.tree.slots_inside(block, Mark::Held).map(|(it, _)| it);
+        let blocks = match self.suspects.get() {
+            None => self.tree.contested(),
+            Some(suspects) => {
+                let mut outermost = Vec::from_iter(suspects);
+                outermost.dedup_by(|inner, outer| outer.contains(*inner));
+                outermost.into_iter().flat_map(inside).collect()
+            }
+        };
+        let found = blocks.into_iter().map(|block| (block, self.rivals(block)));
+        let found =
+            Vec::from_iter(found.filter(|(block, rivals)| rivals.iter().any(|it| it.0 == *block)));
+        if !self.parents.is_empty() {
+            self.suspects.narrow_to(BTreeSet::from_iter(found.iter().map(|(block, _)| *block)));
+        }
+        found
     }
 
     fn forget_sets(&mut self, delegate: Option<&Name>) {

@@ -91,7 +91,7 @@ impl Tree<'_> {
         let holders: Vec<_> = space
             .claims
             .iter()
-            .filter(|it| it.parents.is_empty() && extent.overlaps(it.range))
+            .filter(|it| it.parents.is_empty() && !it.orphaned && extent.overlaps(it.range))
             .collect();
         let reserved = if pool.reserved { ", reserved" } else { "" };
         let title = format!("{}  {} ({}{reserved})", few(&pool.ranges), pool.name, pool.manager);

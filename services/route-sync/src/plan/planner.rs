@@ -16,6 +16,14 @@ use crate::node::Node;
 
 /// Makes the plan. `ranges` are ours: `--cluster-cidr` and the node pools.
 pub fn plan(policy: &Policy, ranges: &AddressSet, nodes: &[&Object<Node>], table: &Table) -> Plan {
+    // Safety rule 10. With no range of its own and no word from the allocator, it goes by the Nodes that
+    // have been routed: their pod CIDRs were in range then, and cannot change.
+    let routed = nodes
+        .iter()
+        .flat_map(|node| &node.body)
+        .filter(|it| ranges.is_empty() && it.is_marked_routed());
+    let routed: AddressSet = routed.flat_map(|node| node.blocks.iter().copied()).collect();
+    let ranges = if ranges.is_empty() { &routed } else { ranges };
     let mut by_prefix = BTreeMap::<Block, Vec<&Entry>>::new();
     for entry in &table.entries {
         by_prefix.entry(entry.prefix).or_default().push(entry);

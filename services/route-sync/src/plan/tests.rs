@@ -279,3 +279,11 @@ fn a_stale_route_goes_though_an_address_in_it_is_passed_over() {
     let table = table(&["10.244.1.0/24 192.0.2.1 ours", "10.244.0.0/15 192.0.2.1 ours"]);
     assert_eq!(summary(&plan(&Policy::default(), &ranges, &[], &table)), "-10.244.1.0/24");
 }
+
+#[test]
+fn with_no_ranges_at_all_the_nodes_that_were_routed_still_are() {
+    let nodes = [node("a 10.4.1.0/24 192.0.2.1 routed"), node("b 10.0.0.0/8 192.0.2.2")];
+    let table = table(&["10.5.0.0/24 192.0.2.9 ours"]);
+    let plan = plan(&Policy::default(), &AddressSet::default(), &Vec::from_iter(&nodes), &table);
+    assert!(summary(&plan).starts_with("+10.4.1.0/24>192.0.2.1 a:"), "{}", summary(&plan));
+}

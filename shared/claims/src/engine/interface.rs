@@ -117,7 +117,12 @@ impl<C: Controller> Engine<C> {
                 key.manager, key.name
             )
         };
-        let note = self.delegated.lack.clone().or_else(|| is_outside().then(outside))?;
+        let note = self
+            .delegated
+            .lack
+            .clone()
+            .or_else(|| self.cache.controller.lack())
+            .or_else(|| is_outside().then(outside))?;
         Some(Finding::new(NOTHING_DELEGATED, note))
     }
 

@@ -1,10 +1,10 @@
 //! Keeping a session with the allocator, and its pools declared.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use cadastre_ledger::Claim;
 
-use super::state::{Engine, LOW_WATER, REFUSED_POLL, Tag};
+use super::state::{Engine, LOW_WATER, PARENT_PATIENCE, REFUSED_POLL, Tag};
 use crate::{
     Call, Controller, Delegations, Ending, Fact, Key, Object, Outcome, Reply, Settings, Step,
     audit::Use, confirm, session::Notice,
@@ -94,6 +94,9 @@ impl<C: Controller> Engine<C> {
     }
 
     pub(super) fn answered(&mut self, reply: Reply) {
+        if matches!(reply, Reply::Loaded(..)) && self.delegated.lack.is_none() {
+            self.keeps_delegated_until = self.now + PARENT_PATIENCE;
+        }
         if let Reply::Loaded(.., delegations) | Reply::Confirmed { delegations, .. } = &reply {
             self.set_delegations(delegations);
         }
@@ -111,9 +114,17 @@ impl<C: Controller> Engine<C> {
 
     pub(super) fn set_delegations(&mut self, delegations: &Delegations) {
         let Settings { manager, space, .. } = &self.cache.settings;
-        let delegated = self.delegated.updated(delegations, manager, space);
+        let delegated = self.delegated.updated(
+            delegations,
+            manager,
+            space,
+            self.now < self.keeps_delegated_until,
+        );
+        if delegated.lack.is_none() {
+            self.keeps_delegated_until = Duration::ZERO;
+        }
         if delegated != self.delegated {
-            let has_changed = !delegated.addresses.is_empty();
+            let has_changed = delegated.lack.is_none();
             self.delegated = delegated.clone();
             self.steps.push_back(Step::Delegated(delegated));
             // Adoptions may have been refused for want of a parent.

@@ -30,6 +30,9 @@ pub const REFUSED: &str = "Refused";
 /// The other: the pool is a delegated one, and has no addresses.
 pub const NOTHING_DELEGATED: &str = "NothingDelegated";
 
+/// How long the parent's controller has to put back a delegation that a new session does not find.
+pub(super) const PARENT_PATIENCE: Duration = Duration::from_secs(30);
+
 /// Who waits for a write to the ledger.
 pub(super) enum Tag {
     Turn(Key),
@@ -101,6 +104,8 @@ pub struct Engine<C: Controller> {
     pub(super) pools: (u64, Option<u64>),
     pub(super) offer_pools_at: Option<Duration>,
     pub(super) delegated: Delegated,
+    /// Until when that may be what the ledger has lost.
+    pub(super) keeps_delegated_until: Duration,
     pub(super) now: Duration,
     pub(super) steps: VecDeque<Step<C>>,
 }
@@ -134,6 +139,7 @@ impl<C: Controller> Engine<C> {
             pools: (0, None),
             offer_pools_at: None,
             delegated: Delegated::default(),
+            keeps_delegated_until: Duration::ZERO,
             now: Duration::ZERO,
             steps: VecDeque::new(),
         }

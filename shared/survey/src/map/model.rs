@@ -131,9 +131,17 @@ impl AddressMap {
     /// The map of `ledger`, which came from `source`.
     pub fn of_ledger(source: String, ledger: &Ledger) -> Self {
         let conflicts = ledger.conflicts();
+        let mut claims = BTreeMap::<&Name, Vec<&Claim>>::new();
+        ledger.claims().for_each(|claim| claims.entry(&claim.space).or_default().push(claim));
         let space = |(name, tree): (&Name, &Tree)| {
             let contested = conflicts.iter().filter(|conflict| conflict.space == *name);
-            space(ledger, name, tree, contested.map(|conflict| conflict.block).collect())
+            space(
+                ledger,
+                name,
+                tree,
+                claims.get(name).map_or(&[], Vec::as_slice),
+                contested.map(|conflict| conflict.block).collect(),
+            )
         };
         let time = format!("{:.19}Z", ledger.now().to_string().trim_end_matches('Z'));
         Self { source, time, spaces: ledger.spaces().map(space).collect(), not_read: Vec::new() }
@@ -144,12 +152,18 @@ fn owner(claim: &Claim) -> String {
     if claim.owner.name.is_empty() { claim.key.uid.to_string() } else { claim.owner.to_string() }
 }
 
-fn space(ledger: &Ledger, name: &Name, tree: &Tree, contested: AddressSet) -> Space {
+fn space(
+    ledger: &Ledger,
+    name: &Name,
+    tree: &Tree,
+    own: &[&Claim],
+    contested: AddressSet,
+) -> Space {
     let own_pools = || ledger.pools().filter(|pool| pool.key.space == *name);
     let delegates =
         BTreeSet::from_iter(own_pools().filter(|it| it.delegated).map(|it| &it.key.manager));
     let (mut claims, mut held) = (Vec::new(), BTreeMap::<&Name, Vec<Range>>::new());
-    for claim in ledger.claims().filter(|claim| claim.space == *name) {
+    for claim in own {
         let (parents, usage) = (ledger.path_to(claim), ledger.delegated_usage(claim));
         let orphaned = delegates.contains(&claim.key.manager) && ledger.pools_of(claim).is_empty();
         for &range in claim.addresses().ranges() {
