@@ -1,4 +1,5 @@
-# The pod range: one CIDR, or one of each family with the primary first. node-ipam needs it.
+# The pod range: one CIDR, or one of each family with the primary first. node-ipam needs it, unless
+# nodeIpam.delegated is set.
 clusterCIDRs: []
 # The Service ranges, to keep pod CIDRs out of. ServiceCIDR objects are found without this.
 serviceCIDRs: []
@@ -29,6 +30,7 @@ logFormat: text
 
 # Networks that no pool may draw from. They hold even if the ledger is lost.
 #   - {name: office, ranges: [10.20.0.0/16], exclusions: [], space: default, description: Office LAN}
+# With `allSpaces: true` in place of `space`, it binds every space.
 reserved: []
 
 # Pools, as NAME: SPEC. Helm creates and updates them, but never deletes one.
@@ -88,6 +90,26 @@ allocator:
   # Past this many entries of history, the manager that has the most loses its oldest.
   # historyMaxEntries: 100000
 
+# Lets other clusters use this allocator: see docs/fleet.md.
+hub:
+  # Gives the allocator the authority's key, so that `kubectl cadastre clusters add` works.
+  enabled: false
+  # The HOST:PORT at which they reach it. Default: that of the Service below.
+  address: ""
+  service:
+    # LoadBalancer, NodePort or ClusterIP, for the Service cadastre-hub. Empty makes none.
+    type: ""
+    # port: 7420
+    # nodePort: 30420
+    annotations: {}
+    # More of its spec, such as loadBalancerClass, loadBalancerSourceRanges or externalIPs.
+    spec: {}
+  # How long a cluster's certificate lasts. It is renewed when a third of that is left.
+  # certificateLifetime: 8760h
+  # A cluster may have as many addresses outside its delegation as prefixes of these lengths have.
+  # maxOutsideIPv4: 16
+  # maxOutsideIPv6: 48
+
 # A CronJob that exports the ledger to a volume. It finds the allocator by the cluster's DNS.
 # It takes the keys of `defaults` too, but for replicas, maxUnavailable and podDisruptionBudget.
 backup:
@@ -120,12 +142,16 @@ nodeIpam:
   httpPort: 7422
   maskSizeIPv4: 24
   maskSizeIPv6: 64
+  # Draw from what is delegated to this cluster, within clusterCIDRs if those are set.
+  delegated: false
 
 # Records Service addresses in the ledger, and repairs IPAddress objects. It needs Kubernetes 1.33.
 ipRepair:
   enabled: true
   mode: enforce
   httpPort: 7423
+  # Default: `space`. Clusters that share one need their own here, since ClusterIPs repeat.
+  space: ""
 
 # Gives each tenant its share of the IPAMPools.
 poolIpam:
@@ -179,14 +205,16 @@ azure:
   cloudConfigSecret: ""
   cloudConfigKey: azure.json
 
-# Runs when tls.mode is generated.
+# Runs when tls.mode is generated or hub.
 certIssuer:
   httpPort: 7428
 
 tls:
-  # generated (in the cluster), existing (your Secrets), certManager, or disabled, with which whoever
-  # reaches the allocator's port administers the ledger.
+  # generated (in the cluster), existing (your Secrets), certManager, hub (another cluster's allocator
+  # signs them), or disabled, with which whoever reaches the allocator's port administers the ledger.
   mode: generated
+  # For hub: the first certificate, as `kubectl cadastre clusters add` writes it.
+  bootstrap: {}
   # How long a certificate lasts. It is renewed when a third of that is left.
   lifetime: 8760h
   # Each Secret holds ca.crt, tls.crt and tls.key.

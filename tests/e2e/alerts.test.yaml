@@ -203,6 +203,54 @@ tests:
               summary: "Some tenants cannot be given their addresses."
               runbook: docs/runbook.md#cadastretenantswaiting
 
+  - name: a cluster that has joined a hub runs no allocator, and is told only of its own troubles
+    interval: 1m
+    input_series:
+      - {series: 'cadastre_build_info{instance="a", component="node-ipam"}', values: 1x40}
+      - {series: 'cadastre_findings{controller="node-ipam", reason="CIDROutOfRange"}', values: 1x40}
+      - {series: 'cadastre_findings{controller="node-ipam", reason="PoolsRefused"}', values: 0x40}
+      - {series: 'cadastre_findings{controller="node-ipam", reason="NothingDelegated"}', values: 1x4 0x14 1x20}
+      - {series: 'cadastre_certificate_expiry_timestamp_seconds{certificate="shop"}', values: 31536000x40}
+    alert_rule_test:
+      - {alertname: CadastreNoPoolToDrawFrom, eval_time: 19m, exp_alerts: []}
+      - {alertname: CadastreAllocatorHasNoLeader, eval_time: 40m, exp_alerts: []}
+      - {alertname: CadastreLedgerLost, eval_time: 40m, exp_alerts: []}
+      - {alertname: CadastreExportTooOld, eval_time: 40m, exp_alerts: []}
+      - {alertname: CadastreServiceDown, eval_time: 40m, exp_alerts: []}
+      - {alertname: CadastreCertificateExpiring, eval_time: 40m, exp_alerts: []}
+      - alertname: CadastreNoPoolToDrawFrom
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {severity: warning, controller: node-ipam, reason: NothingDelegated}
+            exp_annotations:
+              summary: "node-ipam can draw from no pool: NothingDelegated."
+              runbook: docs/runbook.md#cadastrenopooltodrawfrom
+
+  - name: a cluster strays outside its delegation; Nodes' addresses and a lost ledger's first minutes do not count
+    interval: 1m
+    input_series:
+      - {series: 'cadastre_outside_delegation_addresses{manager="shop/node-sync", family="IPv4"}', values: 40x40}
+      - {series: 'cadastre_outside_delegation_addresses{manager="shop/node-ipam", family="IPv4"}', values: 512x2 0x16 256x20}
+      - {series: 'cadastre_outside_limit_reached{instance="a", manager="shop/node-ipam"}', values: 1x3 0x15 1x20}
+      - {series: 'cadastre_outside_limit_reached{instance="b", manager="shop/node-ipam"}', values: 0x40}
+    alert_rule_test:
+      - {alertname: CadastreOutsideDelegation, eval_time: 19m, exp_alerts: []}
+      - {alertname: CadastreOutsideLimitReached, eval_time: 19m, exp_alerts: []}
+      - alertname: CadastreOutsideDelegation
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {severity: warning, manager: shop/node-ipam, family: IPv4}
+            exp_annotations:
+              summary: "shop/node-ipam has IPv4 addresses outside what is delegated to its cluster."
+              runbook: docs/runbook.md#cadastreoutsidedelegation
+      - alertname: CadastreOutsideLimitReached
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {severity: critical, manager: shop/node-ipam}
+            exp_annotations:
+              summary: "shop/node-ipam uses addresses that the ledger refuses to record, so others may be granted them."
+              runbook: docs/runbook.md#cadastreoutsidelimitreached
+
   - name: a second granter is remembered for an hour; one that an observer counts is expected
     interval: 1m
     input_series:

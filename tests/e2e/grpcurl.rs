@@ -14,7 +14,9 @@ async fn grpcurl_needs_no_files() {
     let ours = |method, request| call(&format!("cadastre.v1.AllocatorService/{method}"), request);
 
     let services = grpcurl().args([&address, "list"]).run().await.success();
-    for service in ["cadastre.v1.AllocatorService", "grpc.health.v1.Health"] {
+    for service in
+        ["cadastre.v1.AllocatorService", "cadastre.v1.ClusterService", "grpc.health.v1.Health"]
+    {
         assert!(services.lines().any(|line| line == service), "{services}");
     }
     let described = grpcurl().args([&address, "describe"]).run().await.success();

@@ -14,6 +14,7 @@ mod check;
 mod cli;
 mod crds;
 mod demo;
+mod fleet;
 mod grpcurl;
 mod ip_repair;
 mod lab;

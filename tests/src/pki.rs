@@ -44,6 +44,13 @@ impl Authority {
         self.issue(&params)
     }
 
+    /// [`Authority::server`], with the authority's key, so that the allocator can sign for clusters.
+    pub fn signing_server(&self) -> PathBuf {
+        let dir = self.server();
+        fs::write(dir.join("ca.key"), self.issuer.key().serialize_pem()).expect("a PEM file");
+        dir
+    }
+
     /// A `--tls-dir` for a client in `group`, such as `cadastre:readers`.
     pub fn client(&self, name: &str, group: &str) -> PathBuf {
         self.issue(&subject(name, group))

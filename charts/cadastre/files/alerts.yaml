@@ -82,6 +82,37 @@ groups:
           summary: "LoadBalancer Services that have no address: {{ $value }}."
           runbook: docs/runbook.md#cadastreloadbalancerswaiting
 
+      - alert: CadastreNoPoolToDrawFrom
+        expr: |
+          max by (cluster, namespace, controller, reason) (
+            cadastre_findings{reason=~"PoolsRefused|NothingDelegated"}
+          ) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.controller }} can draw from no pool: {{ $labels.reason }}."
+          runbook: docs/runbook.md#cadastrenopooltodrawfrom
+
+      # Nodes' own addresses are never delegated. After a lost ledger, all is outside for a moment.
+      - alert: CadastreOutsideDelegation
+        expr: |
+          max by (cluster, namespace, manager, family) (
+            cadastre_outside_delegation_addresses{manager!~".*/node-sync"}
+          ) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.manager }} has {{ $labels.family }} addresses outside what is delegated to its cluster."
+          runbook: docs/runbook.md#cadastreoutsidedelegation
+
+      - alert: CadastreOutsideLimitReached
+        expr: max by (cluster, namespace, manager) (cadastre_outside_limit_reached) == 1
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.manager }} uses addresses that the ledger refuses to record, so others may be granted them."
+          runbook: docs/runbook.md#cadastreoutsidelimitreached
+
       # Not cadastre_second_granter_total: it also counts in observe mode, where another granter is meant.
       - alert: CadastreSecondGranter
         expr: max by (cluster, namespace) (max_over_time(cadastre_node_grants_paused[1h])) == 1

@@ -83,3 +83,9 @@ meta.helm.sh/release-namespace: {{ $.Release.Namespace | quote }}
 helm.sh/resource-policy: keep
 argocd.argoproj.io/sync-options: Prune=false,Delete=false
 {{- end }}
+
+{{/* The values under hub, as JSON. After `helm upgrade --reuse-values` any of them may be missing. */}}
+{{- define "cadastre.hub" -}}
+{{- $service := dict "type" "" "annotations" dict "spec" dict }}
+{{- mergeOverwrite (dict "enabled" false "address" "" "service" $service) (deepCopy (.Values.hub | default dict)) | toJson }}
+{{- end }}

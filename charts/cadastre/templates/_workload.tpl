@@ -61,7 +61,7 @@ A controller: a workload with the flags and permissions that all of them have. I
 {{- $args := list
   (print "--mode=" $mode)
   (print "--cluster-name=" $.Values.clusterName)
-  (print "--space=" $.Values.space)
+  (print "--space=" ((get $.Values .service).space | default $.Values.space))
   (ternary (print "--namespace=" $.Release.Namespace) (print "--allocator=" (join "," $.Values.allocator.externalURLs)) $.Values.allocator.enabled) }}
 {{- include "cadastre.workload" (merge (dict "args" (concat $args .args)) .) }}
 {{- $events := dict "apiGroups" (list "events.k8s.io") "resources" (list "events") "verbs" (ternary list (list "get" "create" "patch") (eq $mode "observe")) }}

@@ -6,6 +6,9 @@
 {{- range last . }}
 - {apiGroups: [""], resources: [secrets], resourceNames: [{{ get $.Values.tls.secretNames . | quote }}], verbs: [get]}
 {{- end }}
+{{- if and (has "admin" (last .)) (include "cadastre.hub" $ | fromJson).service.type }}
+- {apiGroups: [""], resources: [services], resourceNames: [cadastre-hub], verbs: [get]}
+{{- end }}
 {{- if $.Values.access.portForward }}
 - {apiGroups: [""], resources: [pods/portforward], verbs: [get, create]}
 {{- end }}
@@ -21,6 +24,13 @@ kind: ConfigMap
 data:
   adminSecret: {{ quote .Values.tls.secretNames.admin }}
   readerSecret: {{ quote .Values.tls.secretNames.reader }}
+  {{- $hub := include "cadastre.hub" . | fromJson }}
+  {{- with $hub.address }}
+  hubAddress: {{ quote . }}
+  {{- end }}
+  {{- if $hub.service.type }}
+  hubService: cadastre-hub
+  {{- end }}
 {{- end }}
 {{- range $role, $certificates := dict "reader" (list "reader") "admin" (list "reader" "admin") }}
 {{- include "cadastre.grant" (dict "root" $ "component" $role "namespace" $.Release.Namespace

@@ -8,7 +8,7 @@
 {{- if .Values.allocator.enabled }}
 {{- $port := int .Values.allocator.grpcPort }}
 {{- $reserved := list }}
-{{- range .Values.reserved }}{{ $reserved = append $reserved (merge (dict) . (dict "space" $.Values.space)) }}{{ end }}
+{{- range .Values.reserved }}{{ $reserved = append $reserved (merge (dict) . (ternary (dict) (dict "space" $.Values.space) (.allSpaces | default false))) }}{{ end }}
 {{- $reserved = toYaml (dict "reserved" $reserved) }}
 {{- $args := list
   "--store=kubernetes"
@@ -20,13 +20,25 @@
 {{- with .Values.allocator.historyRetention }}{{ $args = append $args (print "--history-retention=" .) }}{{ end }}
 {{- with .Values.allocator.historyMaxEntries }}{{ $args = append $args (printf "--history-max-entries=%d" (int .)) }}{{ end }}
 {{- if eq .Values.tls.mode "disabled" }}{{ $args = append $args "--insecure" }}{{ end }}
+{{- $hub := include "cadastre.hub" . | fromJson }}
+{{- range $flag, $key := dict "cluster-certificate-lifetime" "certificateLifetime" "max-outside-ipv4" "maxOutsideIPv4" "max-outside-ipv6" "maxOutsideIPv6" }}
+{{- if hasKey $hub $key }}{{ $args = append $args (printf "--%s=%v" $flag (get $hub $key)) }}{{ end }}
+{{- end }}
+{{- $volumes := list }}
+{{- $mounts := list }}
+{{- if $hub.enabled }}
+{{- /* Optional, since a missing authority should stop new certificates and not the ledger. */}}
+{{- $args = append $args "--cluster-ca-dir=/etc/cadastre/cluster-ca" }}
+{{- $volumes = list (dict "name" "cluster-ca" "secret" (dict "secretName" .Values.tls.secretNames.ca "optional" true)) }}
+{{- $mounts = list (dict "name" "cluster-ca" "mountPath" "/etc/cadastre/cluster-ca" "readOnly" true) }}
+{{- end }}
 {{- /* The reservations travel in the Pod itself, so a change restarts it and no Pod reads another's. */}}
 {{- $file := dict "path" "reserved.yaml" "fieldRef" (dict "fieldPath" "metadata.annotations['cadastre.dev/reserved']") }}
 {{- include "cadastre.workload" (dict "root" . "service" "allocator" "args" $args
   "ports" (list (dict "name" "grpc" "containerPort" $port))
   "annotations" (dict "cadastre.dev/reserved" $reserved)
-  "volumes" (list (dict "name" "reserved" "downwardAPI" (dict "items" (list $file))))
-  "mounts" (list (dict "name" "reserved" "mountPath" "/etc/cadastre/reserved" "readOnly" true))) }}
+  "volumes" (prepend $volumes (dict "name" "reserved" "downwardAPI" (dict "items" (list $file))))
+  "mounts" (prepend $mounts (dict "name" "reserved" "mountPath" "/etc/cadastre/reserved" "readOnly" true))) }}
 {{- include "cadastre.grant" (dict "root" . "component" "allocator" "namespace" .Release.Namespace
   "rules" (include "cadastre.allocator.rules" . | fromYamlArray)) }}
 ---

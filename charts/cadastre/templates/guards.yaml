@@ -2,8 +2,8 @@
 {{- $v := .Values }}
 {{- $controllers := include "cadastre.controllers" . | fromJsonArray }}
 
-{{- if and (not $v.clusterCIDRs) (or $v.nodeIpam.enabled $v.routeSync.enabled) }}
-{{- fail "set clusterCIDRs to the cluster's pod range, as in --set 'clusterCIDRs={10.244.0.0/16}': nodeIpam and routeSync need it" }}
+{{- if and (not $v.clusterCIDRs) (not $v.nodeIpam.delegated) (or $v.nodeIpam.enabled $v.routeSync.enabled) }}
+{{- fail "set clusterCIDRs to the cluster's pod range, as in --set 'clusterCIDRs={10.244.0.0/16}': nodeIpam and routeSync need it, unless nodeIpam.delegated is set" }}
 {{- end }}
 
 {{- $lists := dict "clusterCIDRs" (get $v "clusterCIDRs") "serviceCIDRs" (get $v "serviceCIDRs") }}
@@ -46,7 +46,7 @@
 {{- fail "with allocator.enabled=false, set allocator.externalURLs to the allocator that the controllers should use" }}
 {{- end }}
 {{- if or (eq $v.tls.mode "generated") (and (eq $v.tls.mode "certManager") (not $v.tls.certManager.issuerRef)) }}
-{{- fail "an allocator that runs elsewhere would not trust a new authority: set tls.mode=existing, or tls.mode=certManager with tls.certManager.issuerRef" }}
+{{- fail "an allocator that runs elsewhere would not trust a new authority: use the values from `kubectl cadastre clusters add`, or set tls.mode=existing, or tls.mode=certManager with tls.certManager.issuerRef" }}
 {{- end }}
 {{- if $v.reserved }}
 {{- fail "reserved is read by the allocator: with allocator.enabled=false, declare it where the allocator runs" }}
@@ -61,9 +61,35 @@
 {{- fail "backup.storage.storageClassName is for the claim that the chart makes: leave it or backup.storage.existingClaim empty" }}
 {{- end }}
 
+{{- $hub := include "cadastre.hub" . | fromJson }}
+{{- if and $hub.enabled (or (not $v.allocator.enabled) (eq $v.tls.mode "disabled")) }}
+{{- fail "hub.enabled needs an allocator here, with TLS: set allocator.enabled=true, and tls.mode to generated, certManager or existing" }}
+{{- end }}
+{{- if and (not $hub.enabled) (or $hub.address $hub.service.type) }}
+{{- fail "hub.address and hub.service are for a hub: set hub.enabled=true" }}
+{{- end }}
+{{- if and (eq $hub.service.type "NodePort") (not $hub.address) }}
+{{- fail "with hub.service.type=NodePort, set hub.address to a name of the Nodes and hub.service.nodePort" }}
+{{- end }}
+{{- if and $hub.service.nodePort (not (has $hub.service.type (list "NodePort" "LoadBalancer"))) }}
+{{- fail "hub.service.nodePort needs hub.service.type=NodePort or LoadBalancer" }}
+{{- end }}
+{{- $bootstrap := $v.tls.bootstrap | default dict }}
+{{- if eq $v.tls.mode "hub" }}
+{{- if or $v.allocator.enabled (not (and $v.allocator.externalURLs $bootstrap.ca $bootstrap.certificate $bootstrap.key)) }}
+{{- fail "tls.mode=hub needs allocator.enabled=false, allocator.externalURLs and tls.bootstrap: use the values that `kubectl cadastre clusters add` wrote" }}
+{{- end }}
+{{- if $backup.enabled }}
+{{- fail "a cluster's certificate cannot export the hub's ledger: set backup.enabled on the hub" }}
+{{- end }}
+{{- else if $bootstrap.key }}
+{{- fail "tls.bootstrap needs tls.mode=hub" }}
+{{- end }}
+
 {{- $reservations := list }}
 {{- range $v.reserved }}
-{{- $key := list .name (.space | default $v.space) }}
+{{- if and .allSpaces .space }}{{ fail (printf "reserved: %s has both space and allSpaces; remove one" .name) }}{{ end }}
+{{- $key := list .name (ternary "*" (.space | default $v.space) (.allSpaces | default false)) }}
 {{- if has $key $reservations }}{{ fail (printf "reserved lists %s twice" .name) }}{{ end }}
 {{- $reservations = append $reservations $key }}
 {{- end }}
@@ -100,7 +126,7 @@
 {{- end }}
 
 {{- $services := $controllers }}
-{{- if eq $v.tls.mode "generated" }}{{ $services = append $services "certIssuer" }}{{ end }}
+{{- if eq $v.tls.mode "generated" "hub" }}{{ $services = append $services "certIssuer" }}{{ end }}
 {{- $ports := dict }}
 {{- if $v.allocator.enabled }}
 {{- $services = append $services "allocator" }}

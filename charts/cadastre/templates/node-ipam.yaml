@@ -9,7 +9,12 @@
 {{- $args := list }}
 {{- with .Values.clusterCIDRs }}{{ $args = append $args (print "--cluster-cidr=" (join "," .)) }}{{ end }}
 {{- with .Values.serviceCIDRs }}{{ $args = append $args (print "--service-cluster-ip-range=" (join "," .)) }}{{ end }}
-{{- range .Values.clusterCIDRs }}
+{{- $ranges := .Values.clusterCIDRs }}
+{{- if .Values.nodeIpam.delegated }}
+{{- $args = append $args "--delegated" }}
+{{- $ranges = $ranges | default (list "0.0.0.0/0" "::/0") }}
+{{- end }}
+{{- range $ranges }}
 {{- $family := ternary "IPv6" "IPv4" (contains ":" .) }}
 {{- $args = append $args (printf "--node-cidr-mask-size-%s=%d" (lower $family) (int (get $.Values.nodeIpam (print "maskSize" $family)))) }}
 {{- end }}

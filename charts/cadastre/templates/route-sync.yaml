@@ -5,7 +5,8 @@
 
 {{- with .Values.routeSync }}
 {{- if .enabled }}
-{{- $args := list (print "--provider=" .provider) (print "--cluster-cidr=" (join "," $.Values.clusterCIDRs)) }}
+{{- $args := list (print "--provider=" .provider) }}
+{{- with $.Values.clusterCIDRs }}{{ $args = append $args (print "--cluster-cidr=" (join "," .)) }}{{ end }}
 {{- $controller := dict "root" $ "service" "routeSync" "args" $args "rules" (include "cadastre.routeSync.rules" . | fromYamlArray) }}
 {{- if eq .provider "linux" }}
 {{- include "cadastre.controller" (merge (dict "perNode" true "args" (append $args "--node-name=$(NODE_NAME)")) $controller) }}

@@ -1,16 +1,21 @@
 //! Who a caller is, and what that lets it do.
 
-use std::fmt;
+use std::{fmt, sync::Arc};
 
 use cadastre_api::{ADMIN_MANAGER, Refusal, v1::Reason};
-use cadastre_ledger::Name;
+use cadastre_certificates::{CLUSTERS, Membership};
+use cadastre_ledger::{Ledger, Name, Time};
 use x509_parser::{parse_x509_certificate, x509::AttributeTypeAndValue};
+
+use crate::fleet::Scope;
 
 /// Each includes the reading that the one before may do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Role {
     /// A valid certificate that gives no role.
     Stranger,
+    /// It reads and writes within its scope.
+    Cluster,
     Reader,
     Manager,
     Admin,
@@ -22,6 +27,8 @@ enum Role {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Need {
     Read,
+    /// What no scope narrows.
+    ReadAll,
     Admin,
 }
 
@@ -29,6 +36,8 @@ pub enum Need {
 pub struct Caller {
     name: Name,
     role: Role,
+    /// Set exactly for a cluster.
+    scope: Option<Arc<Scope>>,
 }
 
 impl fmt::Display for Caller {
@@ -43,16 +52,18 @@ fn text<'a>(attribute: &AttributeTypeAndValue<'a>) -> Option<&'a str> {
 
 impl Caller {
     pub fn anonymous() -> Self {
-        Self { name: Name::new_static("anonymous"), role: Role::Anyone }
+        Self { name: Name::new_static("anonymous"), role: Role::Anyone, scope: None }
     }
 
     /// The subject of a verified certificate: its common name, and the role in its organisation.
     pub fn certified(der: &[u8]) -> Self {
         let Ok((_, certificate)) = parse_x509_certificate(der) else {
-            return Self { name: Name::default(), role: Role::Stranger };
+            return Self { name: Name::default(), role: Role::Stranger, scope: None };
         };
         let subject = certificate.subject();
+        let membership = Membership::of(&certificate);
         let roles = subject.iter_organization().filter_map(|attribute| match text(attribute)? {
+            CLUSTERS if membership.is_some() => Some(Role::Cluster),
             "cadastre:readers" => Some(Role::Reader),
             "cadastre:managers" => Some(Role::Manager),
             "cadastre:admins" => Some(Role::Admin),
@@ -61,7 +72,29 @@ impl Caller {
         // A connection can outlive the certificate that opened it.
         let role =
             roles.max().filter(|_| certificate.validity().is_valid()).unwrap_or(Role::Stranger);
-        Self { name: subject.iter_common_name().find_map(text).unwrap_or_default().into(), role }
+        let expires = Time(certificate.validity().not_after.timestamp().saturating_mul(1000));
+        let scope = membership.filter(|_| role == Role::Cluster);
+        Self {
+            name: subject.iter_common_name().find_map(text).unwrap_or_default().into(),
+            role,
+            scope: scope.map(|membership| Scope { membership, expires }.into()),
+        }
+    }
+
+    /// What narrows its view, if anything does.
+    pub fn scope(&self) -> Option<&Arc<Scope>> {
+        self.scope.as_ref()
+    }
+
+    /// The same, for a look at `ledger`. It fails if that has retired the caller.
+    pub fn scope_in(&self, ledger: &Ledger) -> Result<Option<&Scope>, Refusal> {
+        self.scope.as_deref().map(|scope| scope.check(ledger).map(|()| scope)).transpose()
+    }
+
+    /// The same check before a write, which also records a cluster that the ledger has lost.
+    pub fn enter(&self, ledger: &mut Ledger) -> Result<(), Refusal> {
+        let member = self.scope_in(ledger)?.map(Scope::member);
+        Ok(member.map_or(Ok(()), |member| ledger.note_member(&member))?)
     }
 
     fn forbid<T>(&self, what: impl fmt::Display) -> Result<T, Refusal> {
@@ -73,8 +106,12 @@ impl Caller {
     }
 
     pub fn may(&self, need: Need) -> Result<(), Refusal> {
-        let least = if need == Need::Read { Role::Reader } else { Role::Admin };
-        if self.role >= least { Ok(()) } else { self.forbid("is not an admin") }
+        let (least, lack) = match need {
+            Need::Read => (Role::Cluster, "may not read"),
+            Need::ReadAll => (Role::Reader, "may read only what concerns its own cluster"),
+            Need::Admin => (Role::Admin, "is not an admin"),
+        };
+        if self.role >= least { Ok(()) } else { self.forbid(lack) }
     }
 
     /// Whether its writes belong in the audit log.
@@ -84,15 +121,24 @@ impl Caller {
 
     /// The manager that it may write as, having asked for `manager`.
     pub fn writes_as(&self, manager: &str, force: bool) -> Result<Name, Refusal> {
-        let own = if self.role == Role::Manager { &self.name } else { ADMIN_MANAGER };
+        let own = if matches!(self.role, Role::Manager | Role::Cluster) {
+            &self.name
+        } else {
+            ADMIN_MANAGER
+        };
         let manager = if manager.is_empty() { own } else { manager };
         match self.role {
             Role::Stranger | Role::Reader => self.forbid("may only read"),
             _ if manager == crate::reserved::MANAGER => {
                 self.forbid(format!("cannot write as {manager}, whose pools come from --reserved"))
             }
-            Role::Manager if force => self.forbid("cannot use force, which is for admins"),
+            Role::Manager | Role::Cluster if force => {
+                self.forbid("cannot use force, which is for admins")
+            }
             Role::Manager if manager != own => self.forbid(format!("cannot write as {manager:?}")),
+            Role::Cluster if !self.scope.as_ref().is_some_and(|it| it.writes_as(manager)) => {
+                self.forbid(format!("cannot write as {manager:?}"))
+            }
             Role::Admin if manager != own && !force => {
                 self.forbid(format!("needs force to change what {manager:?} owns"))
             }
@@ -123,7 +169,8 @@ mod tests {
             (Role::Anyone, "k/b", false, Some("k/b")),
             (Role::Anyone, "allocator", true, None),
         ] {
-            let granted = Caller { name: "k/a".into(), role }.writes_as(manager, force).ok();
+            let granted =
+                Caller { name: "k/a".into(), role, scope: None }.writes_as(manager, force).ok();
             assert_eq!(granted.as_deref(), expected, "{role:?} as {manager:?}, force {force}");
         }
     }

@@ -10,7 +10,7 @@ use anyhow::{bail, ensure};
 use cadastre_ledger::Retention;
 use cadastre_runtime::{flags, lease::LeaseFlags};
 
-use crate::replica::Staleness;
+use crate::{fleet::HubFlags, replica::Staleness};
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
 pub(crate) enum StoreKind {
@@ -69,6 +69,9 @@ pub struct Flags {
 
     #[command(flatten)]
     pub(crate) lease: LeaseFlags,
+
+    #[command(flatten)]
+    pub(crate) hub: HubFlags,
 }
 
 impl Flags {

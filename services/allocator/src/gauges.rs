@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
+use cadastre_ledger::{Family, Ledger};
 use cadastre_runtime::{
     ScrapeHook, Service,
     metrics::{float_gauge, gauge},
@@ -10,6 +11,7 @@ use prometheus::{GaugeVec, IntGaugeVec};
 use tokio::{runtime::Handle, task::block_in_place, time::timeout};
 
 use crate::{
+    fleet::{Hub, outside},
     metrics::NO_LABELS,
     replica::{LedgerState, Replica},
     tls::Credentials,
@@ -29,6 +31,9 @@ struct Gauges {
     sessions: IntGaugeVec,
     pool_size: GaugeVec,
     pool_addresses: GaugeVec,
+    outside: GaugeVec,
+    past_limit: IntGaugeVec,
+    hub: Arc<Hub>,
 }
 
 /// Computes the gauges for each scrape, so that a deleted pool's series go with it.
@@ -36,6 +41,7 @@ pub fn export(
     service: &Service,
     replica: Arc<Replica>,
     credentials: Option<Credentials>,
+    hub: Arc<Hub>,
 ) -> ScrapeHook {
     let gauges = Arc::new(Gauges {
         exported: float_gauge(
@@ -72,6 +78,17 @@ pub fn export(
             "A pool's addresses that are used, reserved, resting or free.",
             &["space", "manager", "pool", "type", "family", "state"],
         ),
+        outside: float_gauge(
+            "cadastre_outside_delegation_addresses",
+            "What an added cluster's manager has in shared spaces that is not delegated to the cluster.",
+            &["manager", "family"],
+        ),
+        past_limit: gauge(
+            "cadastre_outside_limit_reached",
+            "1 if in the last 2 minutes a manager was refused more outside its cluster's delegation, else 0.",
+            &["manager"],
+        ),
+        hub,
     });
     let expiry = gauge(
         "cadastre_certificate_expiry_timestamp_seconds",
@@ -97,6 +114,26 @@ pub fn export(
 }
 
 impl Gauges {
+    fn set_outside(&self, ledger: &Ledger) {
+        self.outside.reset();
+        self.past_limit.reset();
+        for manager in ledger.controllers().map(|it| it.manager.as_str()) {
+            self.past_limit.with_label_values(&[manager]).set(0);
+            for family in Family::ALL {
+                self.outside.with_label_values(&[manager, family.as_str()]).set(0.0);
+            }
+        }
+        for ((manager, _), addresses) in ledger.members().flat_map(|it| outside(ledger, it)) {
+            for family in Family::ALL {
+                let labels = [manager.as_str(), family.as_str()];
+                self.outside.with_label_values(&labels).add(addresses.size(family).as_f64());
+            }
+        }
+        for excess in self.hub.excesses(ledger) {
+            self.past_limit.with_label_values(&[&excess.manager]).set(1);
+        }
+    }
+
     fn set(&self, state: &LedgerState) {
         let ledger = &state.ledger;
         self.leader.with_label_values(NO_LABELS).set(state.leading.into());
@@ -112,6 +149,8 @@ impl Gauges {
                 ledger.away_since(manager).is_some() || ledger.unrecorded(manager).is_some();
             self.record_gap.with_label_values(&[manager]).set(record_gap.into());
         }
+
+        self.set_outside(ledger);
 
         self.sessions.reset();
         for (manager, observe) in state.sessions.iter() {

@@ -2,6 +2,7 @@
 
 mod access;
 mod flags;
+mod fleet;
 mod gauges;
 mod grpc;
 mod metrics;
@@ -28,6 +29,7 @@ pub async fn run(flags: Flags, service: Service) -> anyhow::Result<()> {
     let reserved = flags.reserved.as_deref().map(reserved::read).transpose()?.unwrap_or_default();
     let settings = Settings { retention: flags.retention(), reserved, limits: flags.staleness() };
     let credentials = flags.tls_dir.clone().map(tls::Credentials::load).transpose()?;
+    let hub = fleet::Hub::new(flags.hub.clone(), credentials.clone())?;
     let listener = TcpListener::bind(flags.listen)
         .await
         .with_context(|| format!("cannot listen on {}; choose another --listen", flags.listen))?;
@@ -48,10 +50,12 @@ pub async fn run(flags: Flags, service: Service) -> anyhow::Result<()> {
     let (replica, requests) =
         Replica::new(settings, cluster.as_ref().map(|(_, election)| election.clone()));
     metrics::register();
-    let _gauges = gauges::export(&service, replica.clone(), credentials.clone());
+    let _gauges = gauges::export(&service, replica.clone(), credentials.clone(), hub.clone());
     tracing::info!(%address, tls = credentials.is_some(), "serving gRPC");
-    service
-        .spawn_vital("the gRPC server", grpc::serve(replica.clone(), ready, listener, credentials));
+    service.spawn_vital(
+        "the gRPC server",
+        grpc::serve(replica.clone(), ready, listener, credentials, hub),
+    );
 
     let task = |heartbeats| StoreTask { replica, requests, heartbeats, service };
     match cluster {

@@ -94,9 +94,25 @@ impl Loaded {
         config.alpn_protocols = vec![b"h2".to_vec()];
         Ok(Self { files: files.into(), config: config.into(), clients, expiry })
     }
+
+    /// The text of `ca.crt`.
+    pub fn authorities(&self) -> String {
+        String::from_utf8_lossy(&self.files[0]).into()
+    }
+
+    /// Fails unless a client with this `tls.crt` would be let in.
+    pub fn verify(&self, pem: &str) -> anyhow::Result<()> {
+        let chain = certificates("the certificate", pem.as_bytes())?;
+        self.clients.verify_client_cert(&chain[0], &chain[1..], UnixTime::now())?;
+        Ok(())
+    }
 }
 
 impl Credentials {
+    pub fn dir(&self) -> &Path {
+        &self.dir
+    }
+
     pub fn load(dir: PathBuf) -> anyhow::Result<Self> {
         let loaded = read(&dir).and_then(Loaded::new);
         let loaded = loaded.with_context(|| format!("cannot use --tls-dir {}", dir.display()))?;

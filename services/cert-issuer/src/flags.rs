@@ -2,9 +2,9 @@
 
 use std::{path::PathBuf, time::Duration};
 
+use cadastre_certificates::Subject;
+use cadastre_client::Replicas;
 use cadastre_runtime::flags;
-
-use crate::certificates::Subject;
 
 /// Makes the certificates of Cadastre's mutual TLS when they are missing, and renews them.
 #[derive(clap::Parser)]
@@ -35,7 +35,19 @@ pub struct Flags {
 
     /// A manager and the Secret of its certificate, as in kubernetes/node-ipam=node-ipam-tls; repeatable
     #[arg(long, value_name = "NAME=SECRET", value_delimiter = ',', value_parser = manager)]
-    manager: Vec<(String, String)>,
+    pub manager: Vec<(String, String)>,
+
+    /// Have this allocator sign the managers' certificates, and make no authority and no others
+    #[arg(long, value_name = "URL[,URL…]", value_parser = Replicas::parse)]
+    pub hub: Option<Replicas>,
+
+    /// With --hub, the Secret with the certificate from `kubectl cadastre clusters add`; it is only read
+    #[arg(long, value_name = "NAME", default_value = "cadastre-cluster-bootstrap")]
+    pub bootstrap_secret: String,
+
+    /// With --hub, the Secret that keeps the renewals of that certificate
+    #[arg(long, value_name = "NAME", default_value = "cadastre-cluster-tls")]
+    pub cluster_secret: String,
 
     /// How long a certificate lasts; it is renewed when a third of that is left
     #[arg(long, value_name = "DURATION", default_value = "8760h", value_parser = flags::period)]
@@ -65,6 +77,9 @@ impl Flags {
             wanted.push((secret, Subject::client(name, "cadastre:managers")));
         }
         let mut names = std::collections::BTreeSet::from([&*self.ca_secret]);
+        if self.hub.is_some() {
+            names.extend([&*self.bootstrap_secret, &self.cluster_secret]);
+        }
         for (secret, _) in &wanted {
             anyhow::ensure!(names.insert(secret), "two certificates share the Secret {secret}");
         }

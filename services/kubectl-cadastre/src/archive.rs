@@ -10,7 +10,9 @@ use anyhow::{Context, bail, ensure};
 use aws_lc_rs::digest::{self, SHA256};
 use cadastre_api::limits;
 use cadastre_client::Export;
-use cadastre_ledger::{Cause, Cluster, Controller, Ended, Gap, Name, Origin, Past, Range, Record};
+use cadastre_ledger::{
+    Cause, Cluster, Controller, Ended, Gap, Member, Name, Origin, Past, Range, Record,
+};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -72,6 +74,15 @@ enum Line {
         until: Option<Timestamp>,
         areas: BTreeMap<Name, Vec<String>>,
     },
+    /// New in version 3.
+    Member {
+        name: Name,
+        spaces: Vec<Name>,
+        own_space: Name,
+        added: Timestamp,
+        retired: Option<Timestamp>,
+        expires: Timestamp,
+    },
     /// The digest is of all the lines before, each ended by a line feed.
     End {
         sha256: String,
@@ -89,6 +100,14 @@ impl From<&Record> for Line {
             Record::Controller(Controller { manager, unpooled_space, unique_owners }) => {
                 Self::Controller { manager, unpooled_space, unique_owners }
             }
+            Record::Member(it) => Self::Member {
+                name: it.name.clone(),
+                spaces: it.spaces.clone(),
+                own_space: it.own_space.clone(),
+                added: moment(it.added),
+                retired: it.retired.map(moment),
+                expires: moment(it.expires),
+            },
             Record::Gap(gap) => {
                 let texts = |ranges: &[Range]| ranges.iter().map(Range::to_string).collect();
                 Self::Gap {
@@ -156,6 +175,11 @@ impl TryFrom<Line> for Record {
                 let (from, until) = (from.into(), until.map(Into::into));
                 let areas = areas.collect::<Result<_, _>>()?;
                 Self::Gap(Gap { manager, sequence, cause, from, until, areas }.into())
+            }
+            Line::Member { name, spaces, own_space, added, retired, expires } => {
+                let (added, expires) = (added.into(), expires.into());
+                let retired = retired.map(Into::into);
+                Self::Member(Member { name, spaces, own_space, added, retired, expires }.into())
             }
             Line::End { .. } => bail!("the seal is no record"),
         };

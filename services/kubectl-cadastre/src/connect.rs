@@ -55,6 +55,17 @@ impl Connect {
         installation.client(self.tls_dir.clone().map(Tls::Dir)).await.map(Some)
     }
 
+    /// The URLs at which other clusters reach the allocator, as far as the flags or the chart tell.
+    pub(crate) async fn hub_urls(&self) -> anyhow::Result<Vec<String>> {
+        if let Some(Replicas::Listed(urls)) = &self.allocator {
+            return Ok(urls.clone());
+        }
+        match self.installation(self.contexts.first().map(String::as_str)).await? {
+            Some(installation) => Ok(vec![installation.hub_address().await?]),
+            None => Ok(vec![DEFAULT_ALLOCATOR.into()]),
+        }
+    }
+
     fn client_of(&self, replicas: Replicas) -> Client {
         Client::new(Config { tls: self.tls_dir.clone().map(Tls::Dir), ..Config::new(replicas) })
     }

@@ -11,7 +11,7 @@ use cadastre_client::{Client, Config, Replicas, Tls, TlsPem};
 use cadastre_runtime::kubernetes::{describe, status_code};
 use k8s_openapi::api::{
     coordination::v1::Lease,
-    core::v1::{ConfigMap, Pod, Secret},
+    core::v1::{ConfigMap, Pod, Secret, Service},
 };
 use kube::{Api, ResourceExt, api::ListParams, client::UpgradeConnectionError};
 use tokio::net::TcpListener;
@@ -20,6 +20,8 @@ pub const DEFAULT_NAMESPACE: &str = "cadastre-system";
 /// The chart's ConfigMap, and its keys that name a Secret, the strongest first.
 const ACCESS: &str = "cadastre-access";
 const SECRETS: [&str; 2] = ["adminSecret", "readerSecret"];
+/// The Service that gives a hub its stable address.
+const HUB_SERVICE: &str = "cadastre-hub";
 const ASK: &str = "ask to be bound to the Role cadastre-reader or cadastre-admin there";
 
 #[derive(Clone)]
@@ -39,6 +41,16 @@ fn is_forbidden(error: &kube::Error) -> bool {
         }
         other => status_code(other) == Some(403),
     }
+}
+
+fn service_address(service: Service) -> Option<String> {
+    let spec = service.spec?;
+    let ingress = service.status.and_then(|it| it.load_balancer?.ingress).unwrap_or_default();
+    let balanced = ingress.into_iter().find_map(|it| it.hostname.or(it.ip));
+    let inner = spec.cluster_ip.filter(|_| spec.type_.as_deref() == Some("ClusterIP"));
+    let host = balanced.or(spec.external_ips.and_then(|it| it.into_iter().next())).or(inner)?;
+    let port = spec.ports?.first()?.port;
+    Some(if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") })
 }
 
 impl Installation {
@@ -97,6 +109,26 @@ impl Installation {
         let replicas =
             Replicas::Discovered(Arc::new(move || Box::pin(self.clone().leader(in_pod))));
         Ok(Client::new(Config { tls, ..Config::new(replicas) }))
+    }
+
+    /// The `host:port` that the chart has given it for other clusters.
+    pub async fn hub_address(&self) -> anyhow::Result<String> {
+        let access = self.api::<ConfigMap>().get_opt(ACCESS).await.map_err(failed)?;
+        let mut settings = access.and_then(|it| it.data).unwrap_or_default();
+        if let Some(address) = settings.remove("hubAddress") {
+            return Ok(address);
+        }
+        anyhow::ensure!(
+            settings.contains_key("hubService"),
+            "the allocator has no address for other clusters: upgrade its chart with hub.enabled=true \
+             and hub.service.type or hub.address, or give --hub-address"
+        );
+        let service = self.api::<Service>().get(HUB_SERVICE).await.map_err(failed)?;
+        service_address(service).with_context(|| {
+            format!(
+                "the Service {HUB_SERVICE} has no address yet: wait for it, or give --hub-address"
+            )
+        })
     }
 
     /// `None` if TLS is off.

@@ -15,6 +15,7 @@ mod archive;
 mod check;
 mod claims;
 mod cleanup;
+mod clusters;
 mod completion;
 mod conflicts;
 mod crds;
@@ -79,6 +80,9 @@ enum Command {
     Export(export::Args),
     /// Restore the ledger from a backup
     Import(import::Args),
+    /// List the clusters that share this allocator, or add and retire them
+    #[command(alias = "cluster")]
+    Clusters(clusters::Args),
     /// Tell the ledger that a cluster was rebuilt or renamed
     Rebind(rebind::Args),
     /// Print Cadastre's CustomResourceDefinitions
@@ -103,6 +107,7 @@ async fn run(Cli { command, globals }: Cli) -> anyhow::Result<ExitCode> {
         Command::Release(args) => args.run(&globals).await?,
         Command::Export(args) => args.run(&globals).await?,
         Command::Import(args) => args.run(&globals).await?,
+        Command::Clusters(args) => args.run(&globals).await?,
         Command::Rebind(args) => args.run(&globals).await?,
         Command::Crds => crds::run(&globals)?,
         Command::Cleanup(args) => args.run(&globals).await?,

@@ -183,6 +183,9 @@ fn explain(Unknown { cause, manager, from, until, .. }: &Unknown) -> String {
         Cause::ManagerAway => format!("{manager} {is} not keeping its record."),
         Cause::Unrecorded => format!("{manager} {is} behind with a change to this address."),
         Cause::StaleReplica => "this replica cannot confirm that its copy is current.".into(),
+        Cause::OutOfScope => {
+            return "Something is there that this cluster's certificate may not see.".into();
+        }
     }
 }
 

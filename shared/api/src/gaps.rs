@@ -10,7 +10,7 @@ use cadastre_ledger::{
 
 use crate::{limits, or_default, records::texts, required, time_from, timestamp, v1};
 
-const CAUSES: [(Cause, v1::Cause); 8] = [
+const CAUSES: [(Cause, v1::Cause); 9] = [
     (Cause::Trimmed, v1::Cause::Trimmed),
     (Cause::Restored, v1::Cause::Restored),
     (Cause::AllocatorDown, v1::Cause::AllocatorDown),
@@ -19,6 +19,7 @@ const CAUSES: [(Cause, v1::Cause); 8] = [
     (Cause::ManagerAway, v1::Cause::ManagerAway),
     (Cause::Unrecorded, v1::Cause::Unrecorded),
     (Cause::StaleReplica, v1::Cause::StaleReplica),
+    (Cause::OutOfScope, v1::Cause::OutOfScope),
 ];
 
 fn write_cause(cause: Cause) -> i32 {

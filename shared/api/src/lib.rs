@@ -5,6 +5,7 @@
 
 mod delegations;
 mod gaps;
+mod members;
 mod records;
 mod refusal;
 mod replies;

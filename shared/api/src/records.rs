@@ -201,6 +201,7 @@ impl From<&Record> for v1::Record {
             Record::Rest(past) => Kind::Rest(past.as_ref().into()),
             Record::Gap(gap) => Kind::Gap(gap.as_ref().into()),
             Record::Controller(controller) => Kind::Controller(controller.into()),
+            Record::Member(member) => Kind::Member(member.as_ref().into()),
         };
         Self { kind: Some(kind) }
     }
@@ -221,6 +222,7 @@ impl TryFrom<v1::Record> for Record {
             Kind::Rest(past) => Self::Rest(Arc::new(past.try_into()?)),
             Kind::Gap(gap) => Self::Gap(Arc::new(gap.try_into()?)),
             Kind::Controller(controller) => Self::Controller(controller.into()),
+            Kind::Member(member) => Self::Member(Arc::new(member.into())),
         };
         record.check().map(|()| record)
     }

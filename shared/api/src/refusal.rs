@@ -46,17 +46,16 @@ impl Refusal {
         match self.reason {
             Unspecified => Code::Unknown,
             Invalid => Code::InvalidArgument,
-            PoolNotFound => Code::NotFound,
+            PoolNotFound | ClusterNotFound => Code::NotFound,
             AddressHeld => Code::AlreadyExists,
-            PoolExhausted | Overloaded | WatchTooSlow => Code::ResourceExhausted,
+            PoolExhausted | Overloaded | WatchTooSlow | OutsideLimit => Code::ResourceExhausted,
             OutsidePools | CursorExpired => Code::OutOfRange,
             SessionExpired | SessionSuperseded | BatchAborted => Code::Aborted,
             NotLeader | OutcomeUnknown => Code::Unavailable,
             Forbidden => Code::PermissionDenied,
             PoolReserved | PoolOverlap | AddressReserved | CannotGrow | WrongSpace
-            | WrongCluster | SessionRequired | ObserveOnly | NotEmpty | NothingDelegated => {
-                Code::FailedPrecondition
-            }
+            | WrongCluster | SessionRequired | ObserveOnly | NotEmpty | NothingDelegated
+            | ClusterAlive | CannotSign => Code::FailedPrecondition,
         }
     }
 

@@ -2,16 +2,15 @@
 
 use std::{sync::Arc, time::Duration};
 
-use cadastre_api::v1::{self, Reason, allocator_service_client::AllocatorServiceClient};
+use cadastre_api::v1::{self, Reason};
 use tokio::{
     sync::Mutex,
     time::{Instant, sleep, timeout},
 };
-use tonic::{Response, Status, transport::Channel};
+use tonic::{Response, Status};
 
+pub(crate) use crate::stub::Stub;
 use crate::{Config, Error, Replicas, Tls, error::chain};
-
-pub(crate) type Stub = AllocatorServiceClient<Channel>;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 const RETRY_PAUSE: Duration = Duration::from_millis(100);

@@ -5,12 +5,14 @@
 #![warn(missing_docs)]
 
 mod admin;
+mod clusters;
 mod config;
 mod connection;
 mod error;
 mod reads;
 mod session;
 mod session_calls;
+mod stub;
 mod writes;
 
 pub use admin::Export;

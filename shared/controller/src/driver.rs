@@ -334,6 +334,12 @@ where
             Outcome::Panicked => TurnResult::Panic,
         };
         meters.record(result, report.waited, report.took);
+        // A mirror has no reasons of its own, and fails only when the ledger refuses its owner.
+        let unnamed = report.findings.iter().flatten().find(|it| it.reason.is_empty());
+        if let Some((finding, owner)) = unnamed.zip(owner.as_ref()) {
+            let owner = self.owners.reference(&owner.meta);
+            self.owners.context.events().warn(&owner, "AddressNotRecorded", &finding.note);
+        }
         if !granted.is_empty() {
             info!(kind, %key, addresses = list(granted, ","), "granted");
         }

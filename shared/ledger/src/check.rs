@@ -92,6 +92,11 @@ impl Record {
                 limits::check_name("the cluster's name", &cluster.name)?;
                 limits::check_name("the cluster's UID", &cluster.uid)
             }
+            Self::Member(member) => {
+                limits::check_name("the cluster's name", &member.name)?;
+                limits::check_text("the space", &member.own_space, limits::NAME_BYTES)?;
+                member.spaces.iter().try_for_each(|space| limits::check_name("the space", space))
+            }
             Self::Pool(pool) => pool.check(),
             Self::Claim(claim) => claim.check(),
             Self::Past(past) | Self::Rest(past) if past.sequence >= 1 << 63 => {

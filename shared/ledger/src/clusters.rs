@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use crate::{
-    Change, Claim, ClaimKey, Cluster, Controller, Ended, Error, Gap, Ledger, Name, Past, Pool,
-    PoolKey, Record, limits,
+    Change, Claim, ClaimKey, Cluster, Controller, Ended, Error, Gap, Ledger, Member, Name, Past,
+    Pool, PoolKey, Record, limits,
 };
 
 /// The cluster that a manager belongs to: `kubernetes` for `kubernetes/node-ipam`.
@@ -113,7 +113,7 @@ impl Ledger {
                 Record::Controller(it) => {
                     Record::Controller(Controller { manager: renamed(&it.manager), ..it.clone() })
                 }
-                Record::Origin(_) | Record::Cluster(_) => continue,
+                Record::Origin(_) | Record::Cluster(_) | Record::Member(_) => continue,
             };
             if new != old {
                 new.check()?;
@@ -127,6 +127,16 @@ impl Ledger {
                 Record::Gap(gap) => self.add_gap(Gap::clone(&gap)),
                 new => self.write(Change::Put(new)),
             }
+        }
+        // Its certificates are in the old name, so it has none until it is added under the new one.
+        if let Some(old) = self.member(from).filter(|it| !it.is_retired()).cloned() {
+            let (added, spaces) = (self.next_added(to), old.spaces.clone());
+            let own_space = old.own_space.clone();
+            let new = Member { name: to.into(), spaces, own_space, added, ..Member::default() };
+            if self.member(to).is_none_or(|it| it.is_retired()) {
+                self.note_member(&new)?;
+            }
+            self.refuse_certificates(from)?;
         }
         Ok(())
     }

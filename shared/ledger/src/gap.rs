@@ -26,11 +26,13 @@ pub enum Cause {
     Unrecorded,
     /// This replica cannot confirm that its copy is current. It is never stored.
     StaleReplica,
+    /// The caller's certificate does not let it see all that is there. It is never stored.
+    OutOfScope,
 }
 
 impl Cause {
     /// Each with its name in exports and JSON.
-    pub const NAMES: [(Self, &str); 8] = [
+    pub const NAMES: [(Self, &str); 9] = [
         (Self::Trimmed, "historyTrimmed"),
         (Self::Restored, "restored"),
         (Self::AllocatorDown, "allocatorDown"),
@@ -39,6 +41,7 @@ impl Cause {
         (Self::ManagerAway, "managerAway"),
         (Self::Unrecorded, "unrecorded"),
         (Self::StaleReplica, "staleReplica"),
+        (Self::OutOfScope, "outOfScope"),
     ];
 
     /// Its name in exports and JSON.

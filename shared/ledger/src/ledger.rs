@@ -6,8 +6,8 @@ use std::{
 };
 
 use crate::{
-    ALL_SPACES, AddressSet, Block, Change, Claim, Cluster, Ended, Mark, Name, Origin, Past, Record,
-    Retention, Time, Tree,
+    ALL_SPACES, AddressSet, Block, Change, Claim, Cluster, Ended, Mark, Member, Name, Origin, Past,
+    Record, Retention, Time, Tree,
     claims::Claims,
     coverage::Coverage,
     delegation::Parents,
@@ -20,6 +20,7 @@ use crate::{
 pub struct Ledger {
     pub(crate) origin: Origin,
     pub(crate) clusters: BTreeMap<Name, Name>,
+    pub(crate) members: BTreeMap<Name, Arc<Member>>,
     pub(crate) spaces: BTreeMap<Name, Space>,
     pub(crate) claims: Claims,
     pub(crate) parents: Parents,
@@ -68,7 +69,7 @@ impl Ledger {
         let pools: usize = self.spaces.values().map(|space| space.stored_pools().len()).sum();
         let ended = self.history.entries().len() + self.history.rests().len();
         let coverage = self.coverage.controllers.len() + self.coverage.gaps().len();
-        1 + self.clusters.len() + pools + self.claims.len() + ended + coverage
+        1 + self.clusters.len() + self.members.len() + pools + self.claims.len() + ended + coverage
     }
 
     /// Every record. Applying them to a new ledger, in any order, gives this one. Claims come by
@@ -76,6 +77,7 @@ impl Ledger {
     pub fn records(&self) -> impl Iterator<Item = Record> {
         std::iter::once(Record::Origin(self.origin.clone()))
             .chain(self.clusters().map(Record::Cluster))
+            .chain(self.members().cloned().map(Record::Member))
             .chain(self.pools().cloned().map(Record::Pool))
             .chain(self.spaces.values().flat_map(Space::claims).cloned().map(Record::Claim))
             .chain(self.history.entries().cloned().map(Record::Past))
@@ -116,6 +118,7 @@ impl Ledger {
             Record::Cluster(Cluster { name, uid }) => {
                 self.clusters.insert(name.clone(), uid.clone());
             }
+            Record::Member(it) => drop(self.members.insert(it.name.clone(), it.clone())),
             Record::Pool(pool) => self.edit_space(&pool.key.space, |it| it.add_pool(pool.clone())),
             Record::Claim(claim) => {
                 self.edit_space(&claim.space, |space| space.add_claim(claim));
@@ -145,6 +148,7 @@ impl Ledger {
                 let (name, uid) = self.clusters.remove_entry(&cluster.name)?;
                 Record::Cluster(Cluster { name, uid })
             }
+            Record::Member(it) => Record::Member(self.members.remove(&it.name)?),
             Record::Pool(pool) => {
                 Record::Pool(self.edit_space(&pool.key.space, |it| it.remove_pool(&pool.key))?)
             }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::{ALL_SPACES, Claim, Controller, Gap, Name, Pool, Time};
+use crate::{ALL_SPACES, Claim, Controller, Gap, Member, Name, Pool, Time};
 
 /// Which ledger this is, and how far back it remembers.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -69,6 +69,8 @@ pub enum Record {
     Gap(Arc<Gap>),
     /// A manager that has had a session.
     Controller(Controller),
+    /// A cluster that was added or retired.
+    Member(Arc<Member>),
 }
 
 impl Record {
@@ -89,6 +91,7 @@ impl Record {
             Self::Past(it) => past(it),
             Self::Rest(it) => past(it).max(2),
             Self::Gap(_) | Self::Controller(_) => 2,
+            Self::Member(_) => 3,
         }
     }
 
@@ -104,6 +107,7 @@ impl Record {
             Self::Past(it) | Self::Rest(it) => [&b"h"[..], &it.sequence.to_be_bytes()].concat(),
             Self::Gap(gap) => join(&["g", &gap.manager, &gap.sequence.to_string()]),
             Self::Controller(controller) => join(&["m", &controller.manager]),
+            Self::Member(member) => join(&["f", &member.name]),
         }
     }
 }

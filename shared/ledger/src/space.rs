@@ -144,6 +144,12 @@ impl Space {
         self.pools.values().map(|it| &it.pool)
     }
 
+    /// Those whose managers' names start with `prefix`.
+    pub fn pools_starting(&self, prefix: Name) -> impl Iterator<Item = &Arc<Pool>> {
+        let pools = self.pools.range((prefix.clone(), Name::default())..);
+        pools.take_while(move |(key, _)| key.0.starts_with(prefix.as_str())).map(|(_, it)| &it.pool)
+    }
+
     pub fn pool(&self, key: &PoolKey) -> Option<ResolvedPool<'_>> {
         self.pools.get(&place(key)).map(|it| self.resolve(it))
     }

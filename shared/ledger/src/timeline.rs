@@ -203,7 +203,8 @@ impl Ledger {
                     let (from, until) = (happened(it.from), it.until.map(&happened));
                     Record::Gap(Gap { from, until, ..Gap::clone(it) }.into())
                 }
-                Record::Cluster(_) | Record::Controller(_) => continue,
+                // A member's times are compared with those in certificates, which do not move.
+                Record::Cluster(_) | Record::Controller(_) | Record::Member(_) => continue,
             };
             // A rest that the clock had ended may have begun again.
             let rests =

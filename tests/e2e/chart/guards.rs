@@ -29,6 +29,17 @@ async fn bad_values_are_refused_with_their_cause() {
         (&[EXTERNAL], "would not trust a new authority"),
         (&[EXTERNAL, "tls.mode=existing", "reserved[0].name=a,reserved[0].ranges={::1}"], "where"),
         (&["reserved[0].name=lan"], "ranges"),
+        (
+            &[
+                "reserved[0].name=a,reserved[0].ranges={::1},reserved[0].space=b,reserved[0].allSpaces=true",
+            ],
+            "remove one",
+        ),
+        (&["hub.enabled=true,tls.mode=disabled"], "with TLS"),
+        (&["hub.address=hub.example.com:7420"], "set hub.enabled=true"),
+        (&["hub.enabled=true,hub.address=hub.example.com"], "/hub/address"),
+        (&["hub.enabled=true,hub.service.type=NodePort"], "set hub.address"),
+        (&[EXTERNAL, "tls.mode=hub"], "clusters add"),
         (&["tls.certManager.issuerRef.name=ours"], "needs tls.mode=certManager"),
         (&["tls.secretNames.reader=cadastre-admin-tls"], "in its own name"),
         (&["tls.mode=disabled,access.readers[0].kind=User,access.readers[0].name=a"], "an admin"),

@@ -5,6 +5,7 @@ mod access;
 mod backup;
 mod cleanup;
 mod guards;
+mod hub;
 mod install;
 mod render;
 
@@ -13,7 +14,7 @@ use std::path::{Path, PathBuf};
 use cadastre_tests::{Cluster, Output, Program, workspace};
 use serde_json::Value;
 
-const NAMESPACE: &str = "cadastre-system";
+pub const NAMESPACE: &str = "cadastre-system";
 const SMALLEST: &str = "clusterCIDRs={10.244.0.0/16}";
 
 /// `helm VERB cadastre CHART`, on top of the smallest install's values.
@@ -42,26 +43,26 @@ fn everything() -> PathBuf {
 }
 
 /// What `helm template` gives.
-struct Rendered(Vec<Value>);
+pub struct Rendered(Vec<Value>);
 
 impl Rendered {
-    async fn of(helm: Program) -> Self {
+    pub async fn of(helm: Program) -> Self {
         let objects = serde_saphyr::from_multiple::<Value>(&helm.run().await.success()).unwrap();
         Self(objects.into_iter().filter(Value::is_object).collect())
     }
 
-    fn all(&self, kinds: &[&str]) -> Vec<&Value> {
+    pub fn all(&self, kinds: &[&str]) -> Vec<&Value> {
         self.0.iter().filter(|it| kinds.iter().any(|kind| it["kind"] == *kind)).collect()
     }
 
-    fn names(&self, kind: &str) -> Vec<&str> {
+    pub fn names(&self, kind: &str) -> Vec<&str> {
         let mut names: Vec<_> =
             self.all(&[kind]).iter().map(|it| text(&it["metadata"]["name"])).collect();
         names.sort();
         names
     }
 
-    fn get(&self, kind: &str, name: &str) -> &Value {
+    pub fn get(&self, kind: &str, name: &str) -> &Value {
         let found = self.all(&[kind]).into_iter().find(|it| it["metadata"]["name"] == name);
         found.unwrap_or_else(|| panic!("there is no {kind} {name}"))
     }
@@ -71,11 +72,11 @@ impl Rendered {
         workloads.into_iter().map(|it| &it["spec"]["template"]["spec"]).collect()
     }
 
-    fn pod(&self, service: &str) -> &Value {
+    pub fn pod(&self, service: &str) -> &Value {
         self.pods().into_iter().find(|pod| pod["containers"][0]["name"] == service).unwrap()
     }
 
-    fn args(&self, service: &str) -> Vec<&str> {
+    pub fn args(&self, service: &str) -> Vec<&str> {
         texts(&self.pod(service)["containers"][0]["args"])
     }
 }

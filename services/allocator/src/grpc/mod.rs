@@ -2,6 +2,7 @@
 
 mod admin;
 mod audit;
+mod clusters;
 mod reads;
 mod reply;
 mod session;
@@ -15,6 +16,7 @@ use cadastre_api::{
     v1::{
         self,
         allocator_service_server::{AllocatorService, AllocatorServiceServer, SERVICE_NAME},
+        cluster_service_server::{self, ClusterService, ClusterServiceServer},
     },
 };
 use cadastre_runtime::Condition;
@@ -32,6 +34,7 @@ use self::{
 };
 use crate::{
     access::{Caller, Need},
+    fleet::Hub,
     metrics,
     replica::Replica,
     tls::Credentials,
@@ -42,6 +45,7 @@ const WATCHES: usize = 10_000;
 
 struct Api {
     replica: Arc<Replica>,
+    hub: Arc<Hub>,
     tls: bool,
     watches: Arc<Semaphore>,
     /// Each import holds a whole ledger in memory.
@@ -53,6 +57,7 @@ pub async fn serve(
     ready: Condition,
     listener: TcpListener,
     credentials: Option<Credentials>,
+    hub: Arc<Hub>,
 ) -> anyhow::Result<()> {
     let (reporter, health) = tonic_health::server::health_reporter();
     report_health(&reporter, false).await;
@@ -70,19 +75,22 @@ pub async fn serve(
             .register_encoded_file_descriptor_set(tonic_types::pb::FILE_DESCRIPTOR_SET)
             .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
     };
-    let api = Api {
+    let api = Arc::new(Api {
         replica,
+        hub,
         tls: credentials.is_some(),
         watches: Semaphore::new(WATCHES).into(),
         imports: Semaphore::new(1),
-    };
+    });
     let server = Server::builder()
         // Pings end the sessions and watches of clients that vanished.
         .http2_keepalive_interval(Some(Duration::from_secs(10)))
         .http2_keepalive_timeout(Some(Duration::from_secs(10)))
         .add_service(
-            AllocatorServiceServer::new(api).max_decoding_message_size(limits::MESSAGE_BYTES),
+            AllocatorServiceServer::from_arc(api.clone())
+                .max_decoding_message_size(limits::MESSAGE_BYTES),
         )
+        .add_service(ClusterServiceServer::from_arc(api))
         .add_service(health)
         .add_service(reflection().build_v1()?)
         .add_service(reflection().build_v1alpha()?);
@@ -96,7 +104,7 @@ pub async fn serve(
 
 async fn report_health(reporter: &HealthReporter, serving: bool) {
     let status = if serving { ServingStatus::Serving } else { ServingStatus::NotServing };
-    for service in ["", SERVICE_NAME] {
+    for service in ["", SERVICE_NAME, cluster_service_server::SERVICE_NAME] {
         reporter.set_service_status(service, status).await;
     }
 }
@@ -154,7 +162,7 @@ impl AllocatorService for Api {
         request: Request<v1::PutPoolsRequest>,
     ) -> Reply<v1::PutPoolsResponse> {
         self.call("PutPools", Need::Read, request, |by, ask| {
-            writes::put_pools(&self.replica, by, ask)
+            writes::put_pools(&self.replica, &self.hub, by, ask)
         })
         .await
     }
@@ -164,46 +172,53 @@ impl AllocatorService for Api {
         request: Request<v1::DeletePoolsRequest>,
     ) -> Reply<v1::DeletePoolsResponse> {
         self.call("DeletePools", Need::Read, request, |by, ask| {
-            writes::delete_pools(&self.replica, by, ask)
+            writes::delete_pools(&self.replica, &self.hub, by, ask)
         })
         .await
     }
 
     async fn allocate(&self, request: Request<v1::AllocateRequest>) -> Reply<v1::AllocateResponse> {
         self.call("Allocate", Need::Read, request, |by, ask| {
-            writes::allocate(&self.replica, by, ask)
+            writes::allocate(&self.replica, &self.hub, by, ask)
         })
         .await
     }
 
     async fn adopt(&self, request: Request<v1::AdoptRequest>) -> Reply<v1::AdoptResponse> {
-        self.call("Adopt", Need::Read, request, |by, ask| writes::adopt(&self.replica, by, ask))
-            .await
+        self.call("Adopt", Need::Read, request, |by, ask| {
+            writes::adopt(&self.replica, &self.hub, by, ask)
+        })
+        .await
     }
 
     async fn release(&self, request: Request<v1::ReleaseRequest>) -> Reply<v1::ReleaseResponse> {
-        self.call("Release", Need::Read, request, |by, ask| writes::release(&self.replica, by, ask))
-            .await
+        self.call("Release", Need::Read, request, |by, ask| {
+            writes::release(&self.replica, &self.hub, by, ask)
+        })
+        .await
     }
 
     async fn lookup(&self, request: Request<v1::LookupRequest>) -> Reply<v1::LookupResponse> {
-        self.call("Lookup", Need::Read, request, |_, ask| reads::lookup(&self.replica, ask)).await
+        self.call("Lookup", Need::Read, request, |by, ask| reads::lookup(&self.replica, by, ask))
+            .await
     }
 
     async fn list_pools(
         &self,
         request: Request<v1::ListPoolsRequest>,
     ) -> Reply<v1::ListPoolsResponse> {
-        self.call("ListPools", Need::Read, request, |_, ask| reads::list_pools(&self.replica, ask))
-            .await
+        self.call("ListPools", Need::Read, request, |by, ask| {
+            reads::list_pools(&self.replica, by, ask)
+        })
+        .await
     }
 
     async fn list_claims(
         &self,
         request: Request<v1::ListClaimsRequest>,
     ) -> Reply<v1::ListClaimsResponse> {
-        self.call("ListClaims", Need::Read, request, |_, ask| {
-            reads::list_claims(&self.replica, ask)
+        self.call("ListClaims", Need::Read, request, |by, ask| {
+            reads::list_claims(&self.replica, by, ask)
         })
         .await
     }
@@ -212,8 +227,8 @@ impl AllocatorService for Api {
         &self,
         request: Request<v1::ListDelegationsRequest>,
     ) -> Reply<v1::ListDelegationsResponse> {
-        self.call("ListDelegations", Need::Read, request, |_, ask| {
-            reads::list_delegations(&self.replica, ask)
+        self.call("ListDelegations", Need::Read, request, |by, ask| {
+            reads::list_delegations(&self.replica, by, ask)
         })
         .await
     }
@@ -222,8 +237,8 @@ impl AllocatorService for Api {
         &self,
         request: Request<v1::ListConflictsRequest>,
     ) -> Reply<v1::ListConflictsResponse> {
-        self.call("ListConflicts", Need::Read, request, |_, ask| {
-            reads::list_conflicts(&self.replica, ask)
+        self.call("ListConflicts", Need::Read, request, |by, ask| {
+            reads::list_conflicts(&self.replica, by, ask)
         })
         .await
     }
@@ -239,7 +254,7 @@ impl AllocatorService for Api {
         &self,
         request: Request<v1::GetStatusRequest>,
     ) -> Reply<v1::GetStatusResponse> {
-        self.call("GetStatus", Need::Read, request, |_, _| reads::status(&self.replica)).await
+        self.call("GetStatus", Need::Read, request, |by, _| reads::status(&self.replica, by)).await
     }
 
     async fn open_session(
@@ -254,20 +269,21 @@ impl AllocatorService for Api {
 
     async fn confirm(&self, request: Request<v1::ConfirmRequest>) -> Reply<v1::ConfirmResponse> {
         self.call("Confirm", Need::Read, request, |by, ask| {
-            session::confirm(&self.replica, by, ask)
+            session::confirm(&self.replica, &self.hub, by, ask)
         })
         .await
     }
 
     async fn export(&self, request: Request<v1::ExportRequest>) -> Reply<Self::ExportStream> {
-        self.call("Export", Need::Read, request, |_, ask| admin::export(&self.replica, ask)).await
+        self.call("Export", Need::ReadAll, request, |_, ask| admin::export(&self.replica, ask))
+            .await
     }
 
     async fn note_export(
         &self,
         request: Request<v1::NoteExportRequest>,
     ) -> Reply<v1::NoteExportResponse> {
-        self.call("NoteExport", Need::Read, request, |_, ask| {
+        self.call("NoteExport", Need::ReadAll, request, |_, ask| {
             admin::note_export(&self.replica, ask)
         })
         .await
@@ -286,5 +302,48 @@ impl AllocatorService for Api {
     async fn rebind(&self, request: Request<v1::RebindRequest>) -> Reply<v1::RebindResponse> {
         self.call("Rebind", Need::Admin, request, |by, ask| admin::rebind(&self.replica, by, ask))
             .await
+    }
+}
+
+#[tonic::async_trait]
+impl ClusterService for Api {
+    async fn add_cluster(
+        &self,
+        request: Request<v1::AddClusterRequest>,
+    ) -> Reply<v1::AddClusterResponse> {
+        self.call("AddCluster", Need::Admin, request, |by, ask| {
+            clusters::add(&self.replica, &self.hub, by, ask)
+        })
+        .await
+    }
+
+    async fn renew_certificate(
+        &self,
+        request: Request<v1::RenewCertificateRequest>,
+    ) -> Reply<v1::RenewCertificateResponse> {
+        self.call("RenewCertificate", Need::Read, request, |by, ask| {
+            clusters::renew(&self.replica, &self.hub, by, ask)
+        })
+        .await
+    }
+
+    async fn list_clusters(
+        &self,
+        request: Request<v1::ListClustersRequest>,
+    ) -> Reply<v1::ListClustersResponse> {
+        self.call("ListClusters", Need::Read, request, |by, ask| {
+            clusters::list(&self.replica, &self.hub, by, ask)
+        })
+        .await
+    }
+
+    async fn retire_cluster(
+        &self,
+        request: Request<v1::RetireClusterRequest>,
+    ) -> Reply<v1::RetireClusterResponse> {
+        self.call("RetireCluster", Need::Admin, request, |by, ask| {
+            clusters::retire(&self.replica, &self.hub, by, ask)
+        })
+        .await
     }
 }

@@ -7,10 +7,11 @@ use cadastre_api::{
     v1::{self, Reason},
 };
 use cadastre_ledger::{
-    Block, Cause, Claim, ClaimKey, Conflict, Gap, PoolKey, Question, Time, limits::check_count,
+    Block, Cause, Claim, ClaimKey, Conflict, Gap, Ledger, PoolKey, Question, Time,
+    limits::check_count,
 };
 
-use crate::replica::Replica;
+use crate::{access::Caller, fleet::narrow, replica::Replica};
 
 const DEFAULT_PAGE: usize = 500;
 /// Each costs a walk over its children, while writes wait.
@@ -45,6 +46,7 @@ impl<const PARTS: usize> Page<PARTS> {
     }
 
     /// Fills the page from `items`, of which `show` passes some, and returns the next page's token.
+    /// That is the key of one of `items`, so they must hold nothing that is hidden from the caller.
     fn fill<T, M: prost::Message>(
         &self,
         items: impl Iterator<Item = T>,
@@ -61,12 +63,17 @@ impl<const PARTS: usize> Page<PARTS> {
 
 pub async fn lookup(
     replica: &Arc<Replica>,
+    caller: Caller,
     ask: v1::LookupRequest,
 ) -> Result<v1::LookupResponse, Refusal> {
     let block: Block = ask.block.parse().map_err(cadastre_ledger::Error::from)?;
     let (at, reader) = (ask.at.map(|at| time_from(Some(at))), replica.clone());
     let (answer, header) = replica
         .read(ask.consistent, move |state| {
+            let scope = caller.scope_in(&state.ledger)?;
+            if let Some(scope) = scope.filter(|_| !ask.space.is_empty()) {
+                scope.check_space(&ask.space)?;
+            }
             let mut gaps = reader.unstored_gaps(state);
             // A consistent read is answered only once the store has confirmed it.
             gaps.retain(|gap| !ask.consistent || gap.cause != Cause::StaleReplica);
@@ -80,7 +87,11 @@ pub async fn lookup(
             gaps.extend(doubt.map(|cause| Gap::open("", cause, now)));
             let at = at.filter(|at| *at <= now || doubt.is_some());
             let question = Question { block, space: &ask.space, at, limit: limits::LOOKUP };
-            Ok(state.ledger.answer(question, &gaps))
+            let answer = state.ledger.answer(question, &gaps);
+            Ok(match scope {
+                Some(scope) => narrow(scope, answer, block),
+                None => answer,
+            })
         })
         .await?;
     Ok(v1::LookupResponse {
@@ -94,13 +105,14 @@ pub async fn lookup(
 
 pub async fn list_pools(
     replica: &Replica,
+    caller: Caller,
     ask: v1::ListPoolsRequest,
 ) -> Result<v1::ListPoolsResponse, Refusal> {
     let (page, filter) = (Page::new(ask.page)?, ask.filter.unwrap_or_default());
     let after = page.after.clone().map(|[space, manager, name]| PoolKey::new(space, manager, name));
     let ((pools, next_page_token), header) = replica
         .read(page.consistent, move |state| {
-            let ledger = &state.ledger;
+            let (ledger, scope) = (&state.ledger, caller.scope_in(&state.ledger)?);
             let usage = |key| {
                 if ask.with_usage {
                     ledger.usage(key).iter().map(Into::into).collect()
@@ -109,7 +121,8 @@ pub async fn list_pools(
                 }
             };
             Ok(page.fill(
-                ledger.pools().filter(|pool| Some(&pool.key) > after.as_ref()),
+                (ledger.pools().filter(|pool| Some(&pool.key) > after.as_ref()))
+                    .filter(|pool| scope.is_none_or(|it| it.sees_pool(pool))),
                 |pool| {
                     let status = || v1::PoolStatus {
                         pool: Some(pool.as_ref().into()),
@@ -128,6 +141,7 @@ pub async fn list_pools(
 
 pub async fn list_claims(
     replica: &Replica,
+    caller: Caller,
     ask: v1::ListClaimsRequest,
 ) -> Result<v1::ListClaimsResponse, Refusal> {
     let (page, filter) = (Page::new(ask.page)?, ask.filter.unwrap_or_default());
@@ -140,7 +154,10 @@ pub async fn list_claims(
     let ((claims, next_page_token), header) = replica
         .read(page.consistent, move |state| {
             let ledger = &state.ledger;
-            let claims = ledger.claims_after(&after);
+            let claims: Box<dyn Iterator<Item = _>> = match caller.scope_in(ledger)? {
+                Some(scope) => Box::new(scope.claims_after(ledger, &after)),
+                None => Box::new(ledger.claims_after(&after)),
+            };
             Ok(page.fill(
                 claims.take_while(|claim| {
                     filter.manager.is_empty() || claim.key.manager == filter.manager
@@ -162,8 +179,17 @@ pub async fn list_claims(
     Ok(v1::ListClaimsResponse { header: Some(header), claims, next_page_token })
 }
 
+pub fn delegation(ledger: &Ledger, claim: &Claim, with_usage: bool) -> v1::Delegation {
+    let usage = if with_usage { ledger.delegated_usage(claim) } else { Vec::new() };
+    let usage = usage
+        .iter()
+        .map(|(block, it)| v1::BlockUsage { block: block.to_string(), usage: Some(it.into()) });
+    v1::Delegation { claim: Some(claim.into()), usage: usage.collect() }
+}
+
 pub async fn list_delegations(
     replica: &Replica,
+    caller: Caller,
     ask: v1::ListDelegationsRequest,
 ) -> Result<v1::ListDelegationsResponse, Refusal> {
     let v1::ListDelegationsRequest { filter, page, delegate, with_usage } = ask;
@@ -181,18 +207,13 @@ pub async fn list_delegations(
     let ((delegations, next_page_token), header) = replica
         .read(page.consistent, move |state| {
             let (ledger, after) = (&state.ledger, ClaimKey::new(manager, uid, purpose));
-            let shown = |claim: &Claim| {
-                let usage = if with_usage { ledger.delegated_usage(claim) } else { Vec::new() };
-                let usage = usage.iter().map(|(block, it)| v1::BlockUsage {
-                    block: block.to_string(),
-                    usage: Some(it.into()),
-                });
-                v1::Delegation { claim: Some(claim.into()), usage: usage.collect() }
-            };
+            let scope = caller.scope_in(ledger)?;
+            let shown = |claim: &Claim| delegation(ledger, claim, with_usage);
             Ok(page.fill(
                 ledger
                     .parents_after(&from, &after)
-                    .take_while(|it| delegate.is_empty() || delegate_of(it) == delegate),
+                    .take_while(|it| delegate.is_empty() || delegate_of(it) == delegate)
+                    .filter(|claim| scope.is_none_or(|it| it.sees_claim(claim))),
                 |claim| matches(&filter, &claim.space, &claim.key.manager).then(|| shown(claim)),
                 |claim| {
                     [&delegate_of(claim), &claim.key.manager, &claim.key.uid, &claim.key.purpose]
@@ -212,6 +233,7 @@ fn claim_in_reservation(conflict: &Conflict) -> ClaimKey {
 
 pub async fn list_conflicts(
     replica: &Replica,
+    caller: Caller,
     ask: v1::ListConflictsRequest,
 ) -> Result<v1::ListConflictsResponse, Refusal> {
     let (page, filter) = (Page::new(ask.page)?, ask.filter.unwrap_or_default());
@@ -220,7 +242,16 @@ pub async fn list_conflicts(
             .map(|block| (space.into(), block, ClaimKey::new(manager, uid, purpose)))
     });
     let after = after.transpose().map_err(|_| bad_token())?;
-    let (all, header) = replica.read(page.consistent, |state| Ok(state.ledger.conflicts())).await?;
+    let (all, header) = replica
+        .read(page.consistent, move |state| {
+            let (scope, mut all) = (caller.scope_in(&state.ledger)?, state.ledger.conflicts());
+            if let Some(scope) = scope {
+                all.iter_mut().for_each(|it| it.claims.retain(|claim| scope.sees_claim(claim)));
+                all.retain(|it| !it.claims.is_empty());
+            }
+            Ok(all)
+        })
+        .await?;
     let (conflicts, next_page_token) = page.fill(
         all.into_iter()
             .filter(|it| Some((it.space.clone(), it.block, claim_in_reservation(it))) > after),
@@ -238,18 +269,26 @@ pub async fn list_conflicts(
     Ok(v1::ListConflictsResponse { header: Some(header), conflicts, next_page_token })
 }
 
-pub async fn status(replica: &Replica) -> Result<v1::GetStatusResponse, Refusal> {
-    let loaded = replica.read(false, |state| {
+pub async fn status(replica: &Replica, caller: Caller) -> Result<v1::GetStatusResponse, Refusal> {
+    let loaded = replica.read(false, move |state| {
+        let ledger = &state.ledger;
+        let own = caller.scope_in(ledger)?.map(|scope| scope.cluster());
+        let clusters = ledger.clusters().filter(|it| own.is_none_or(|own| it.name == own));
+        let claims =
+            own.map_or_else(|| ledger.claim_count(), |it| ledger.cluster_claims(it, None).count());
         Ok(v1::GetStatusResponse {
             header: Some(state.header()),
             leading: state.leading,
-            origin: Some(state.ledger.origin().into()),
-            clusters: state.ledger.clusters().map(|cluster| (&cluster).into()).collect(),
-            claims: state.ledger.claim_count() as u64,
+            origin: Some(ledger.origin().into()),
+            clusters: clusters.map(|cluster| (&cluster).into()).collect(),
+            claims: claims as u64,
             ..Default::default()
         })
     });
-    let status = loaded.await.map(|(status, _)| status).unwrap_or_default();
+    let status = match loaded.await {
+        Err(refusal) if refusal.reason == Reason::Forbidden => return Err(refusal),
+        loaded => loaded.map(|(status, _)| status).unwrap_or_default(),
+    };
     let (leader, version) =
         (replica.leader().unwrap_or_default(), env!("CARGO_PKG_VERSION").into());
     Ok(v1::GetStatusResponse { leader, version, format: cadastre_api::FORMAT, ..status })

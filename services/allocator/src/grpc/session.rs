@@ -1,6 +1,6 @@
 //! A controller's session: opening it, and confirming that its record is being kept.
 
-use std::time::Instant;
+use std::{sync::Arc, time::Instant};
 
 use cadastre_api::{
     CONFIRM_WITHIN, Confirmation, Delegations, Refusal,
@@ -13,6 +13,7 @@ use futures::{StreamExt, stream};
 use super::reply::Replies;
 use crate::{
     access::Caller,
+    fleet::{Hub, confine, refusal_for},
     replica::{LedgerState, Replica, expired},
 };
 
@@ -29,16 +30,19 @@ pub async fn open(
         return Err(Refusal::new(Reason::Invalid, message));
     };
     let cluster = Cluster { name: name.into(), uid: ask.cluster_uid.into() };
+    // Or else one cluster's absence would put in doubt all that is outside any pool, for everyone.
+    let is_shared = caller.scope().is_some_and(|it| it.membership.own_space != ask.unpooled_space);
     let controller = Controller {
         manager: manager.clone(),
-        unpooled_space: ask.unpooled_space.into(),
+        unpooled_space: if is_shared { Default::default() } else { ask.unpooled_space.into() },
         unique_owners: ask.unique_owners && ask.confirms,
     };
     Record::Controller(controller.clone()).check()?;
-    let opener = manager.clone();
+    let (opener, by) = (manager.clone(), caller.clone());
     let ((opened, ended), header) = replica
         .write(1, move |state| {
-            state.ledger.pin(cluster)?;
+            by.enter(&mut state.ledger)?;
+            state.ledger.pin(cluster).map_err(|error| refusal_for(by.scope(), error))?;
             let silence = state.sessions.silence(&opener).unwrap_or_default();
             let (session, ended) =
                 state.sessions.open(&opener, &ask.holder, ask.observe, ask.confirms)?;
@@ -67,6 +71,7 @@ fn delegated(ledger: &Ledger, manager: &str) -> Vec<v1::Area> {
 
 pub async fn confirm(
     replica: &Replica,
+    hub: &Arc<Hub>,
     caller: Caller,
     mut ask: v1::ConfirmRequest,
 ) -> Result<v1::ConfirmResponse, Refusal> {
@@ -75,6 +80,13 @@ pub async fn confirm(
     let Confirmation { behind, unrecorded, listed, proofs } = ask.asked_by(&manager)?;
     let is_behind = behind > CONFIRM_WITHIN;
     let confirmed = arrived.checked_sub(behind).unwrap_or(arrived);
+    let limit = hub.limit();
+    let unrecorded = move |ledger: &Ledger| -> Result<_, Refusal> {
+        Ok(match caller.scope_in(ledger)? {
+            Some(scope) => confine(scope, limit, ledger, &unrecorded),
+            None => unrecorded.clone(),
+        })
+    };
 
     // Nearly every call changes no record, and then need not wait for the writer.
     let unchanged = replica.read_copy(|state| {
@@ -83,7 +95,7 @@ pub async fn confirm(
             && sessions.admit(&manager, &writer.session, false).is_ok()
             && sessions.silence(&manager).is_some_and(|it| it <= CONFIRM_WITHIN)
             && ledger.away_since(&manager).is_none()
-            && ledger.unrecorded(&manager).unwrap_or(&Default::default()) == &unrecorded;
+            && ledger.unrecorded(&manager).unwrap_or(&Default::default()) == &unrecorded(ledger)?;
         Ok(unchanged
             .then(|| sessions.confirm(&manager, confirmed))
             .map(|()| delegated(ledger, &manager)))
@@ -92,6 +104,7 @@ pub async fn confirm(
         return Ok(v1::ConfirmResponse { header: Some(header), needs_list: false, delegated });
     }
     let record = move |state: &mut LedgerState| {
+        let unrecorded = unrecorded(&state.ledger)?;
         state.sessions.admit(&manager, &writer.session, false)?;
         state.note_absences();
         state.sessions.confirm(&manager, confirmed);

@@ -14,6 +14,7 @@ use tokio_stream::wrappers::ReceiverStream;
 use super::{audit::note_refusal, reads::matches, reply::Replies};
 use crate::{
     access::Caller,
+    fleet::Scope,
     replica::{RecentCommits, Replica},
 };
 
@@ -63,12 +64,17 @@ pub async fn open(
 ) -> Result<Replies<v1::WatchResponse>, Refusal> {
     let full = |_| Refusal::new(Reason::Overloaded, "too many watches are open");
     let place = watches.clone().try_acquire_owned().map_err(full)?;
-    let (resume, asked) = (resume_from(&ask)?, ask.clone());
+    let (resume, asked, by) = (resume_from(&ask)?, ask.clone(), caller.clone());
     let ((watch_cache, initial), now) = replica
         .read(false, move |state| {
-            let pools = state.ledger.pools().cloned().map(Record::Pool);
-            let claims =
-                state.ledger.claims().take_while(|_| !asked.pools_only).cloned().map(Record::Claim);
+            let (ledger, scope) = (&state.ledger, by.scope_in(&state.ledger)?);
+            let pools = ledger.pools().filter(|pool| scope.is_none_or(|it| it.sees_pool(pool)));
+            let claims: Box<dyn Iterator<Item = _>> = match scope {
+                Some(scope) => Box::new(scope.claims_after(ledger, &Default::default())),
+                None => Box::new(ledger.claims()),
+            };
+            let pools = pools.cloned().map(Record::Pool);
+            let claims = claims.take_while(|_| !asked.pools_only).cloned().map(Record::Claim);
             let records = pools.chain(claims).take_while(|_| asked.initial);
             let initial: Vec<Change> =
                 records.filter(|it| wanted(&asked, it)).map(Change::Put).collect();
@@ -83,9 +89,10 @@ pub async fn open(
     let ((messages, sent), (end, ended)) = (mpsc::channel(BUFFERED_MESSAGES), oneshot::channel());
     tokio::spawn(async move {
         let (_place, gone) = (place, messages.clone());
+        let scope = caller.scope().cloned();
         tokio::select! {
             () = gone.closed() => {}
-            Err(refusal) = Watcher { ask, at, messages }.run(watch_cache, initial) => {
+            Err(refusal) = Watcher { ask, scope, at, messages }.run(watch_cache, initial) => {
                 note_refusal(&caller, &refusal);
                 let _ = end.send(refusal);
             }
@@ -97,6 +104,7 @@ pub async fn open(
 
 struct Watcher {
     ask: v1::WatchRequest,
+    scope: Option<Arc<Scope>>,
     at: Header,
     messages: mpsc::Sender<v1::WatchResponse>,
 }
@@ -122,7 +130,9 @@ impl Watcher {
             match next {
                 Some(commit) => {
                     self.at.revision = commit.revision;
-                    self.send_changes(&commit.changes).await?;
+                    let seen =
+                        self.scope.as_ref().map(|it| it.seen_of(&commit.changes)).transpose()?;
+                    self.send_changes(seen.as_deref().unwrap_or(&commit.changes)).await?;
                 }
                 None => watch_cache.changed().await.map_err(|_| cursor_expired())?,
             }

@@ -11,6 +11,7 @@ use cadastre_ledger::{Claim, Error, Ledger, Name, Pool, limits::check_count};
 use super::audit::{audit, note_refusal};
 use crate::{
     access::Caller,
+    fleet::{Guard, Hub},
     replica::{LedgerState, Replica},
 };
 
@@ -19,6 +20,7 @@ type Outcomes<T> = Vec<Result<T, Refusal>>;
 /// One call's right to write.
 struct Batch {
     method: &'static str,
+    hub: Arc<Hub>,
     caller: Caller,
     manager: Name,
     session: String,
@@ -28,15 +30,18 @@ struct Batch {
 impl Batch {
     fn new(
         method: &'static str,
+        hub: &Arc<Hub>,
         caller: Caller,
         writer: Option<v1::Writer>,
     ) -> Result<Self, Refusal> {
         let v1::Writer { manager, session, force } = writer.unwrap_or_default();
-        Ok(Self { method, manager: caller.writes_as(&manager, force)?, caller, session, force })
+        let manager = caller.writes_as(&manager, force)?;
+        Ok(Self { method, hub: hub.clone(), manager, caller, session, force })
     }
 
     fn admit(&self, state: &mut LedgerState) -> Result<(), Refusal> {
         let manager = &self.manager;
+        self.caller.enter(&mut state.ledger)?;
         if !self.session.is_empty() {
             state.sessions.admit(manager, &self.session, self.method == "Allocate")
         } else if self.force {
@@ -59,12 +64,12 @@ impl Batch {
         replica: &Replica,
         items: Vec<M>,
         parse: fn(M, &str) -> Result<Item, Error>,
-        apply: fn(&mut Ledger, Item) -> Result<T, Error>,
+        apply: fn(&mut Ledger, &mut Guard, Item) -> Result<T, Refusal>,
     ) -> Result<(Outcomes<T>, Header), Refusal> {
         check_count(&"items in a batch", items.len(), limits::BATCH)?;
         let items = items.into_iter().map(|item| parse(item, &self.manager)).collect();
-        self.run(replica, items, move |ledger, items| {
-            items.into_iter().map(|it| Ok(apply(ledger, it?)?)).collect()
+        self.run(replica, items, move |ledger, guard, items| {
+            items.into_iter().map(|it| apply(ledger, guard, it?)).collect()
         })
         .await
     }
@@ -73,7 +78,9 @@ impl Batch {
         self,
         replica: &Replica,
         items: Vec<Result<Item, Error>>,
-        apply: impl FnOnce(&mut Ledger, Vec<Result<Item, Error>>) -> Outcomes<T> + Send + 'static,
+        apply: impl FnOnce(&mut Ledger, &mut Guard, Vec<Result<Item, Error>>) -> Outcomes<T>
+        + Send
+        + 'static,
     ) -> Result<(Outcomes<T>, Header), Refusal> {
         let Self { method, manager, force, .. } = &self;
         if self.caller.is_admin() || *force {
@@ -84,7 +91,12 @@ impl Batch {
         let caller = self.caller.clone();
         let (outcomes, header) = replica
             .write(items.len(), move |state| {
-                self.admit(state).map(|()| apply(&mut state.ledger, items))
+                self.admit(state)?;
+                let mut guard = Guard::new(self.caller.scope().cloned(), self.hub.limit());
+                let outcomes = apply(&mut state.ledger, &mut guard, items);
+                let refusals = outcomes.iter().filter_map(|it| it.as_ref().err());
+                self.hub.note_excess(&self.manager, state.ledger.now(), refusals);
+                Ok(outcomes)
             })
             .await?;
         outcomes.iter().filter_map(|it| it.as_ref().err()).for_each(|it| note_refusal(&caller, it));
@@ -121,12 +133,13 @@ fn claim_results(outcomes: Outcomes<WrittenClaim>) -> Vec<v1::ClaimResult> {
 /// A manager's own pools never refuse each other, so checking each against the ledger is enough.
 fn put_all_or_none(
     ledger: &mut Ledger,
+    guard: &mut Guard,
     pools: Vec<Result<Pool, Error>>,
 ) -> Outcomes<Option<Arc<Pool>>> {
-    let check = |pool: Pool| ledger.check_pool(&pool).map(|()| pool);
-    let checked: Vec<_> = pools.into_iter().map(|pool| pool.and_then(check)).collect();
+    let mut check = |pool: Pool| guard.admit_pool(ledger, &pool).map(|()| pool);
+    let checked: Vec<_> = pools.into_iter().map(|pool| check(pool?)).collect();
     let sound = checked.iter().all(Result::is_ok);
-    let put = |pool: Result<Pool, Error>| match pool? {
+    let put = |pool: Result<Pool, Refusal>| match pool? {
         pool if sound => Ok(Some(ledger.put_pool(pool)?)),
         _ => Err(Refusal::new(Reason::BatchAborted, "another pool of this batch was refused")),
     };
@@ -135,18 +148,19 @@ fn put_all_or_none(
 
 pub async fn put_pools(
     replica: &Replica,
+    hub: &Arc<Hub>,
     caller: Caller,
     ask: v1::PutPoolsRequest,
 ) -> Result<v1::PutPoolsResponse, Refusal> {
-    let batch = Batch::new("PutPools", caller, ask.writer)?;
+    let batch = Batch::new("PutPools", hub, caller, ask.writer)?;
     let (outcomes, header) = if ask.atomic {
         check_count(&"pools in an atomic batch", ask.pools.len(), limits::ATOMIC_BATCH)?;
         let pools = ask.pools.into_iter().map(|pool| pool.asked_by(&batch.manager)).collect();
         batch.run(replica, pools, put_all_or_none).await?
     } else {
         batch
-            .each(replica, ask.pools, v1::Pool::asked_by, |ledger, pool| {
-                ledger.put_pool(pool).map(Some)
+            .each(replica, ask.pools, v1::Pool::asked_by, |ledger, guard, pool| {
+                guard.put_pool(ledger, pool).map(Some)
             })
             .await?
     };
@@ -155,25 +169,29 @@ pub async fn put_pools(
 
 pub async fn delete_pools(
     replica: &Replica,
+    hub: &Arc<Hub>,
     caller: Caller,
     ask: v1::DeletePoolsRequest,
 ) -> Result<v1::DeletePoolsResponse, Refusal> {
-    let (outcomes, header) = Batch::new("DeletePools", caller, ask.writer)?
-        .each(replica, ask.pools, v1::PoolRef::asked_by, |ledger, key| Ok(ledger.delete_pool(&key)))
+    let (outcomes, header) = Batch::new("DeletePools", hub, caller, ask.writer)?
+        .each(replica, ask.pools, v1::PoolRef::asked_by, |ledger, _, key| {
+            Ok(ledger.delete_pool(&key))
+        })
         .await?;
     Ok(v1::DeletePoolsResponse { header: Some(header), results: pool_results(outcomes) })
 }
 
 pub async fn allocate(
     replica: &Replica,
+    hub: &Arc<Hub>,
     caller: Caller,
     ask: v1::AllocateRequest,
 ) -> Result<v1::AllocateResponse, Refusal> {
     let parse =
         |mut it: v1::Allocation, manager: &str| Ok((it.delegate.take(), it.asked_by(manager)?));
-    let (outcomes, header) = Batch::new("Allocate", caller, ask.writer)?
-        .each(replica, ask.items, parse, |ledger, (delegate, it)| {
-            Ok(written_claim(ledger.allocate_for(&it, delegate.as_deref())?, ledger))
+    let (outcomes, header) = Batch::new("Allocate", hub, caller, ask.writer)?
+        .each(replica, ask.items, parse, |ledger, guard, (delegate, it)| {
+            Ok(written_claim(guard.allocate(ledger, &it, delegate.as_deref())?, ledger))
         })
         .await?;
     Ok(v1::AllocateResponse { header: Some(header), results: claim_results(outcomes) })
@@ -181,14 +199,15 @@ pub async fn allocate(
 
 pub async fn adopt(
     replica: &Replica,
+    hub: &Arc<Hub>,
     caller: Caller,
     ask: v1::AdoptRequest,
 ) -> Result<v1::AdoptResponse, Refusal> {
     let parse =
         |mut it: v1::Adoption, manager: &str| Ok((it.delegate.take(), it.asked_by(manager)?));
-    let (outcomes, header) = Batch::new("Adopt", caller, ask.writer)?
-        .each(replica, ask.items, parse, |ledger, (delegate, it)| {
-            Ok(written_claim(ledger.adopt_for(&it, delegate.as_deref())?, ledger))
+    let (outcomes, header) = Batch::new("Adopt", hub, caller, ask.writer)?
+        .each(replica, ask.items, parse, |ledger, guard, (delegate, it)| {
+            Ok(written_claim(guard.adopt(ledger, &it, delegate.as_deref())?, ledger))
         })
         .await?;
     Ok(v1::AdoptResponse { header: Some(header), results: claim_results(outcomes) })
@@ -196,11 +215,12 @@ pub async fn adopt(
 
 pub async fn release(
     replica: &Replica,
+    hub: &Arc<Hub>,
     caller: Caller,
     ask: v1::ReleaseRequest,
 ) -> Result<v1::ReleaseResponse, Refusal> {
-    let (outcomes, header) = Batch::new("Release", caller, ask.writer)?
-        .each(replica, ask.items, v1::Release::asked_by, |ledger, it| {
+    let (outcomes, header) = Batch::new("Release", hub, caller, ask.writer)?
+        .each(replica, ask.items, v1::Release::asked_by, |ledger, _, it| {
             Ok(written_claim(ledger.release(&it.key, &it.blocks)?, ledger))
         })
         .await?;

@@ -76,8 +76,11 @@ impl Controller {
         }
         let (allocator, manager) = (self.context.allocator(), self.context.manager());
         let patience = LOOKUP_PATIENCE[usize::from(!self.addressing.has_session())];
-        let lookup = allocator.lookup(&self.context.flags().space, address.into(), None);
+        let lookup = allocator.whois(&self.context.flags().space, address.into(), None);
         let holder = timeout(patience, lookup).await.ok().and_then(Result::ok).map(|answer| {
+            if answer.unknowns.iter().any(|it| it.cause == cadastre_ledger::Cause::OutOfScope) {
+                return Some("a manager outside this cluster".into());
+            }
             let path = answer.paths.into_iter().next()?;
             let claim = path.claims.iter().find(|it| it.key.manager != *manager);
             let pool = path.pools.iter().find(|it| {

@@ -97,8 +97,13 @@ impl Ledger {
     }
 
     /// Takes over from `lost`, the ledger that this one replaces, which addresses its controllers
-    /// looked after. Nothing is known of those until each has caught up.
+    /// looked after. Nothing is known of those until each has caught up. It takes over the members
+    /// too, or a restore would bring a retired cluster's certificates back.
     pub fn succeed(&mut self, lost: &Self) {
+        for member in lost.members() {
+            // It was checked when it was stored.
+            self.note_member(member).ok();
+        }
         let mut theirs = BTreeMap::<&Name, Vec<_>>::new();
         for pool in lost.pools().filter(|pool| !pool.delegated) {
             let ranges = pool.ranges.iter().map(|range| (pool.key.space.clone(), *range));

@@ -1,14 +1,16 @@
-//! Making certificates, and judging those that exist. It does no I/O, and is handed the time.
+//! Making certificates, and judging those that exist.
 
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use jiff::Timestamp;
 use rcgen::{
-    BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa,
-    Issuer, KeyPair, KeyUsagePurpose, PublicKeyData,
+    BasicConstraints, CertificateParams, CertificateSigningRequestParams, DistinguishedName,
+    DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair, KeyUsagePurpose, PublicKeyData,
 };
 use x509_parser::{certificate::X509Certificate, pem::parse_x509_pem, x509::AttributeTypeAndValue};
+
+use crate::{CLUSTERS, Membership};
 
 const AUTHORITY_LIFETIME: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
 /// A certificate is valid from this long ago, for Nodes whose clocks are behind.
@@ -17,22 +19,28 @@ const BACKDATE: Duration = Duration::from_secs(3600);
 /// The content of a TLS Secret, as PEM.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Credentials {
+    /// `ca.crt`.
     pub ca: String,
+    /// `tls.crt`.
     pub certificate: String,
+    /// `tls.key`.
     pub key: String,
 }
 
 /// Whom a certificate names. The allocator reads a client's role from its group.
 pub struct Subject {
+    /// Its common name.
     pub name: String,
     group: Option<&'static str>,
 }
 
 impl Subject {
+    /// The server.
     pub fn allocator() -> Self {
         Self { name: "allocator".into(), group: None }
     }
 
+    /// A client.
     pub fn client(name: &str, group: &'static str) -> Self {
         Self { name: name.into(), group: Some(group) }
     }
@@ -64,6 +72,30 @@ impl Credentials {
     /// When the certificate expires, in Unix seconds.
     pub fn expiry(&self) -> anyhow::Result<i64> {
         inspect(&self.certificate, |it| Ok(it.validity().not_after.timestamp()))
+    }
+
+    /// When the first authority in `ca` expires, in Unix seconds.
+    pub fn authority_expiry(&self) -> anyhow::Result<i64> {
+        inspect(&self.ca, |it| Ok(it.validity().not_after.timestamp()))
+    }
+
+    /// The scope of a cluster's certificate. Fails, with the reason, if this is not a usable one.
+    pub fn membership(&self) -> anyhow::Result<Membership> {
+        let membership = inspect(&self.certificate, |it| {
+            Membership::of(it).context("its certificate is not one that a hub gave a cluster")
+        })?;
+        self.key_pair()?;
+        self.authority_expiry().context("its ca.crt is not usable")?;
+        Ok(membership)
+    }
+
+    /// Whether less than a third is left of the life that the certificate was given.
+    pub fn is_near_expiry(&self, now: Timestamp) -> bool {
+        let validity = inspect(&self.certificate, |it| {
+            Ok(it.validity().not_after.timestamp() - it.validity().not_before.timestamp())
+        });
+        let validity = Duration::from_secs(validity.unwrap_or_default().max(0).unsigned_abs());
+        self.is_due(now, validity.saturating_sub(BACKDATE))
     }
 
     fn is_due(&self, now: Timestamp, lifetime: Duration) -> bool {
@@ -105,6 +137,7 @@ impl Authority {
         Ok(Some(Credentials { ca: certificate.clone(), certificate, key: key.serialize_pem() }))
     }
 
+    /// The one whose certificate and key these are.
     pub fn load(credentials: &Credentials) -> anyhow::Result<Self> {
         let certificate = credentials.certificate.clone();
         ensure!(inspect(&certificate, |it| Ok(it.is_ca()))?, "its certificate is not a CA's");
@@ -136,6 +169,7 @@ impl Authority {
         Ok(())
     }
 
+    /// A certificate with a new key.
     pub fn issue(
         &self,
         subject: &Subject,
@@ -156,6 +190,26 @@ impl Authority {
         let key = KeyPair::generate()?;
         let certificate = params.signed_by(&key, &self.issuer)?.pem();
         Ok(Credentials { ca: self.certificate.clone(), certificate, key: key.serialize_pem() })
+    }
+
+    /// A cluster's certificate for the key in a signing request, followed by the authority's own, which
+    /// may be an intermediate. Nothing else that the request asks for is heeded.
+    pub fn certify(
+        &self,
+        signing_request: &str,
+        membership: &Membership,
+        now: Timestamp,
+        lifetime: Duration,
+    ) -> anyhow::Result<String> {
+        let request = CertificateSigningRequestParams::from_pem(signing_request)
+            .context("the signing request is not a signed PKCS #10 request in PEM")?;
+        let mut params = params(&membership.common_name(), now, lifetime);
+        params.use_authority_key_identifier_extension = true;
+        params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
+        params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ClientAuth];
+        params.distinguished_name.push(DnType::OrganizationName, CLUSTERS);
+        params.subject_alt_names = vec![rcgen::SanType::URI(membership.uri().try_into()?)];
+        Ok(params.signed_by(&request.public_key, &self.issuer)?.pem() + &self.certificate)
     }
 }
 
@@ -197,6 +251,29 @@ mod tests {
                 (Err(found), Some(reason)) if found.to_string().contains(reason) => {}
                 (found, _) => panic!("on day {today}, expected {reason:?} but found {found:?}"),
             }
+        }
+    }
+
+    #[test]
+    fn a_clusters_certificate_carries_its_scope_and_knows_when_it_is_due() {
+        let authority = Authority::load(&new_authority()).unwrap();
+        let all = Membership::new("shop", &["oslo", "b.2", "oslo"], day(0).into()).unwrap();
+        assert_eq!(all.spaces, ["oslo", "b.2"]);
+        for membership in [all.for_service("node-ipam").unwrap(), all] {
+            let request = crate::SigningRequest::generate().unwrap();
+            let certificate = authority.certify(&request.pem, &membership, day(0), LIFETIME);
+            let issued = request.answered(cadastre_api::v1::IssuedCertificate {
+                certificate: certificate.unwrap(),
+                authorities: authority.certificate.clone(),
+            });
+            assert_eq!(issued.membership().unwrap(), membership);
+            assert_eq!([59, 61].map(|it| issued.is_near_expiry(day(it))), [false, true]);
+            assert_eq!(membership.for_service("lb-sync").is_ok(), membership.service.is_none());
+            assert!(authority.certify("nonsense", &membership, day(0), LIFETIME).is_err());
+        }
+        for (name, space) in [("a/b", "x"), ("", "x"), ("a", "*"), ("a", "cluster.b"), ("a", "x,y")]
+        {
+            assert!(Membership::new(name, &[space], day(0).into()).is_err(), "{name} in {space}");
         }
     }
 
