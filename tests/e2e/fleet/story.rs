@@ -42,7 +42,7 @@ async fn add_tenant(cluster: &Cluster, hub: &Hub, name: &str, slice: &str) {
         .apply_json(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}))
         .await;
     eventually_eq("its slice", slice, async || {
-        hub.cluster(name).await["delegated"][0]["block"].take()
+        hub.cluster(name).await["delegated"][0]["block"].clone()
     })
     .await;
 }
@@ -147,12 +147,25 @@ async fn two_clusters_join_grow_outlast_the_hubs_ledger_and_one_retires() {
     add_tenant(&home, &hub, "docs", "10.8.6.0/23").await;
 
     assert!(hub.cli(&["clusters", "retire", "bank", "--yes"]).await.failure().contains("is alive"));
+    cluster.delete_node("greedy").await;
+    wait_for_path(&hub, "10.8.2.9", "bank", "bank-1").await;
+    hub.allocator
+        .wait_for_metric("cadastre_record_gap", &[("manager", "bank/node-ipam")], 0.0)
+        .await;
+    let before = jiff::Timestamp::now();
+    eventually("node-ipam to vouch for that moment", async || {
+        let listed = hub.cluster("bank").await;
+        let heard: jiff::Timestamp =
+            serde_json::from_value(listed["controllers"][1]["lastContact"].clone())?;
+        Ok(ensure!(heard > before + Duration::from_secs(1)))
+    })
+    .await;
     bank.ipam.kill();
     bank.repair.kill();
-    let before = jiff::Timestamp::now().to_string();
     assert!(hub.retire("bank").await.contains("IPAMAllocation bank/pods"));
     assert!(hub.client(bank.member.mounted("node-ipam").await).status().await.is_err());
-    let past = hub.cli(&["whois", "10.8.2.9", "--at", &before, "-o", "json"]).await.success();
+    let past =
+        hub.cli(&["whois", "10.8.2.9", "--at", &before.to_string(), "-o", "json"]).await.success();
     assert!(past.contains("bank-1"), "{past}");
     // No controller here would finish deleting a Namespace.
     home.kubectl(&["label", "namespace", "bank", "cadastre.dev/datacenter-"]).await.success();

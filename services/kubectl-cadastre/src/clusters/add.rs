@@ -123,6 +123,14 @@ impl Args {
                 "note: {name} was added before, and its earlier certificates work until it is retired"
             ));
         }
+        let pins = client.status().await.map(|status| status.clusters).unwrap_or_default();
+        if let Some(pin) = pins.iter().find(|pin| pin.name == *name) {
+            output::note(format!(
+                "note: a cluster named {name} uses this allocator already, so the file works only \
+                 where the UID of kube-system is {}",
+                pin.uid
+            ));
+        }
         let outcome = json!({
             "name": name,
             "spaces": member.spaces,
