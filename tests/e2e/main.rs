@@ -15,6 +15,7 @@ mod cli;
 mod crds;
 mod delegated_nodes;
 mod demo;
+mod fleet;
 mod grpcurl;
 mod ip_repair;
 mod lab;
