@@ -150,7 +150,7 @@ impl Args {
             let _ = writeln!(text, "{}", explain(unknown));
         }
         if let Some(Unknown { before, after, .. }) =
-            answer.unknowns.first().filter(|_| state == State::Unknown)
+            answer.unknowns.first().filter(|_| claims.iter().all(|it| it.delegate().is_some()))
         {
             before.iter().for_each(|it| text += &format!("Last seen before: {it}.\n"));
             after.iter().for_each(|it| text += &format!("First seen after: {it}.\n"));

@@ -197,8 +197,12 @@ impl Ledger {
         let (at, mut seen) = (question.at.unwrap_or(Time(i64::MAX)), BTreeSet::new());
         let unconfirmed = (self.tenures(question))
             .filter(|it| it.spans(question.at) && is_doubtful(it) && seen.insert(&it.claim.key));
-        let before = self.tenures(question).filter(|it| it.holding.since <= at);
-        let after = self.tenures(question).filter(|it| {
+        // A delegate's gap leaves it open who was under a parent, and not who the parent was.
+        let is_below = |it: &Tenure| {
+            ["", &it.claim.key.manager].contains(&&*gap.manager) || it.claim.delegate().is_none()
+        };
+        let before = self.tenures(question).filter(is_below).filter(|it| it.holding.since <= at);
+        let after = self.tenures(question).filter(is_below).filter(|it| {
             it.holding.since > at || gap.until.is_some_and(|until| self.was_seen_after(it, until))
         });
         Unknown {

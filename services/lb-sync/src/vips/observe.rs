@@ -82,9 +82,13 @@ impl Controller {
                 return Some("a manager outside this cluster".into());
             }
             let path = answer.paths.into_iter().next()?;
-            let claim = path.claims.iter().find(|it| it.key.manager != *manager);
+            // All that is above its own slice is on its path.
+            let own = path.claims.iter().rposition(|it| it.delegates(address.into(), manager));
+            let below = &path.claims[own.map_or(0, |at| at + 1)..];
+            let claim = below.iter().find(|it| it.key.manager != *manager);
             let pool = path.pools.iter().find(|it| {
-                it.key.manager != *manager
+                own.is_none()
+                    && it.key.manager != *manager
                     && !it.reserved
                     && it.addresses().contains(Block::from(address))
             });
