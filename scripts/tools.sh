@@ -26,6 +26,7 @@ test_conda=(
   jq=1.8.2
   docker-compose=2.40.1
 )
+postgres_conda=postgresql=18.6
 
 # COMMAND:PACKAGE. The Debian package is installed only if the command is missing.
 demo_apt=(
@@ -141,6 +142,20 @@ WRAPPER
   touch "$home/complete"
 }
 
+# PostgreSQL brings many libraries, so it gets a prefix of its own. It finds its files through the links.
+install_postgres() {
+  local client name home=$tools/postgres
+  if ! compgen -G "$home/conda-meta/${postgres_conda/=/-}-*.json" >/dev/null; then
+    client=$(conda_client)
+    echo "tools: installing $postgres_conda into $home" >&2
+    rm -rf "$home"
+    "$client" create --yes --quiet --prefix "$home" --override-channels --channel conda-forge "$postgres_conda"
+  fi
+  for name in postgres initdb pg_basebackup psql; do
+    ln -sf "../../postgres/bin/$name" "$tools/env/bin/$name"
+  done
+}
+
 # Microsoft's client for Azure is only on PyPI. It gets a Python of its own, which stays off PATH.
 install_python() {
   local client home=$tools/python pins=$root/tests/e2e/azure/requirements.txt
@@ -168,6 +183,8 @@ case ${1:-all} in
     install_apt "${demo_apt[@]}" "${test_apt[@]}"
     install_conda "${demo_conda[@]}" "${test_conda[@]}"
     install_python
+    install_postgres
+    unpack_debs pgbouncer pgbouncer pgbouncer
     # conda-forge's Prometheus has no promtool.
     unpack_debs promtool prometheus promtool
     unpack_debs faketime libfaketime

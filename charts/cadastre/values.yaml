@@ -81,6 +81,12 @@ allocator:
   httpPort: 7421
   resources:
     requests: {cpu: 50m, memory: 128Mi}
+  # Where the ledger is kept: kubernetes or postgres. Changing it moves nothing: see docs/postgres.md.
+  store: kubernetes
+  # For postgres, the Secret and its key that hold the URL.
+  database:
+    secretName: ""
+    key: uri
   # With enabled: false, the URLs of an allocator that runs elsewhere.
   externalURLs: []
   # How far back `whois --at` can answer, in h, m and s.

@@ -27,6 +27,11 @@ async fn a_round_of_faults_on_the_embedded_store_ends_clean() {
 }
 
 #[tokio::test]
+async fn a_round_of_faults_on_the_postgres_store_ends_clean() {
+    a_round_ends_clean("--store=postgres").await;
+}
+
+#[tokio::test]
 async fn without_faults_only_a_hold_up_makes_an_answer_unknown() {
     let outcome = campaign(&["--store=kubernetes", "--faults=0", "--claims=2000"]).await;
     // A machine that holds a process up for seconds is a fault, and "unknown" is then the right answer.

@@ -50,6 +50,16 @@ impl Allocator {
         Self::spawn(&[&["--store=kubernetes", &store[0], &store[1]], flags].concat())
     }
 
+    /// Starts a replica on the PostgreSQL store at `url`, without waiting.
+    pub fn on_postgres(url: &str, flags: &[&str]) -> Self {
+        Self::spawn(&[&["--store=postgres", &format!("--database={url}")], flags].concat())
+    }
+
+    /// Starts `program`, which is the allocator with variables or flags of the caller's, without waiting.
+    pub fn spawn_program(program: Program) -> Self {
+        Self::spawn_as(program, scratch_dir(), &[])
+    }
+
     /// [`Allocator::start_with`], on a clock of its own.
     pub async fn start_on(clock: &FakeClock, flags: &[&str]) -> Self {
         let allocator =

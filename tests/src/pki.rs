@@ -38,8 +38,13 @@ impl Authority {
 
     /// A `--tls-dir` for the allocator.
     pub fn server(&self) -> PathBuf {
+        self.server_named(cadastre_api::SERVER_NAME)
+    }
+
+    /// The same files, for any server with a DNS name.
+    pub fn server_named(&self, name: &str) -> PathBuf {
         let mut params = subject("allocator", "lab");
-        let name = cadastre_api::SERVER_NAME.try_into().expect("a DNS name");
+        let name = name.try_into().expect("a DNS name");
         params.subject_alt_names.push(rcgen::SanType::DnsName(name));
         self.issue(&params)
     }

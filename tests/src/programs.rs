@@ -68,7 +68,7 @@ fn scratch_dir_in(parent: &Path) -> TempDir {
 
 /// A command line, which can be [run](Program::run) to its end or [spawned](Program::spawn).
 ///
-/// It does not inherit the caller's `CADASTRE_*` settings, proxy, cluster or cloud. Cadastre's binaries and
+/// It does not inherit the caller's `CADASTRE_*` settings, proxy, cluster, cloud or database. Cadastre's binaries and
 /// the tools come first on its `PATH`.
 #[derive(Clone, Debug)]
 pub struct Program {
@@ -169,6 +169,7 @@ impl Program {
                 || upper.starts_with("KUBERNETES_")
                 || upper.starts_with("AZURE_")
                 || upper.starts_with("IDENTITY_")
+                || upper.starts_with("PG")
                 || upper.ends_with("_PROXY")
             {
                 command.env_remove(name);

@@ -89,7 +89,7 @@ spec:
         - {name: KUBERNETES_SERVICE_HOST, value: {{ quote . }}}
         - {name: KUBERNETES_SERVICE_PORT, value: {{ int $.Values.apiServer.port | quote }}}
         {{- end }}
-        {{- with $settings.extraEnv }}
+        {{- with concat (.env | default list) $settings.extraEnv }}
         {{- toYaml . | nindent 8 }}
         {{- end }}
       {{- if not .job }}

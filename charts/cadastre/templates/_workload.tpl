@@ -3,7 +3,7 @@ A service's ServiceAccount, Deployment and disruption budget. Takes a dict:
   root, service      $ and the key of its values
   args               its own flags
   secrets            NAME: SECRET, for each to mount at /etc/cadastre/NAME
-  volumes, mounts, ports, annotations    optional additions to its Pods
+  volumes, mounts, ports, env, annotations    optional additions to its Pods
   perNode            a DaemonSet that may change its Node's routes
 */}}
 {{- define "cadastre.workload" -}}
@@ -63,6 +63,8 @@ A controller: a workload with the flags and permissions that all of them have. I
   (print "--cluster-name=" $.Values.clusterName)
   (print "--space=" $.Values.space)
   (ternary (print "--namespace=" $.Release.Namespace) (print "--allocator=" (join "," $.Values.allocator.externalURLs)) $.Values.allocator.enabled) }}
+{{- $onPostgres := include "cadastre.onPostgres" $ }}
+{{- if $onPostgres }}{{ $args = append $args "--allocator-service=cadastre-allocator" }}{{ end }}
 {{- include "cadastre.workload" (merge (dict "args" (concat $args .args)) .) }}
 {{- $events := dict "apiGroups" (list "events.k8s.io") "resources" (list "events") "verbs" (ternary list (list "get" "create" "patch") (eq $mode "observe")) }}
 {{- $identity := dict "apiGroups" (list "") "resources" (list "namespaces") "resourceNames" (list "kube-system") "verbs" (list "get") }}
@@ -77,7 +79,7 @@ A controller: a workload with the flags and permissions that all of them have. I
 {{- include "cadastre.grant" (dict "root" $ "component" $component "suffix" "-election" "namespace" "kube-system" "rules" $leases) }}
 {{- end }}
 {{- if $.Values.allocator.enabled }}
-{{- $leader := include "cadastre.findLeaderRule" . | fromYamlArray }}
+{{- $leader := include (ternary "cadastre.findLeaderRule" "cadastre.findReplicasRule" (not $onPostgres)) . | fromYamlArray }}
 {{- include "cadastre.grant" (dict "root" $ "component" $component "namespace" $.Release.Namespace "rules" $leader) }}
 {{- end }}
 {{- end }}

@@ -3,6 +3,10 @@
 {{- $ := first . -}}
 {{ include "cadastre.findLeaderRule" $ }}
 - {apiGroups: [""], resources: [configmaps], resourceNames: [cadastre-access], verbs: [get]}
+{{- if include "cadastre.onPostgres" $ }}
+- {apiGroups: [""], resources: [configmaps], resourceNames: [cadastre-access], verbs: [list]}
+{{ include "cadastre.findReplicasRule" $ }}
+{{- end }}
 {{- range last . }}
 - {apiGroups: [""], resources: [secrets], resourceNames: [{{ get $.Values.tls.secretNames . | quote }}], verbs: [get]}
 {{- end }}
@@ -17,8 +21,13 @@
 apiVersion: v1
 kind: ConfigMap
 {{ include "cadastre.metadata" (list . "access") }}
-{{- if ne .Values.tls.mode "disabled" }}
+{{- if or (include "cadastre.onPostgres" .) (ne .Values.tls.mode "disabled") }}
 data:
+{{- end }}
+{{- if include "cadastre.onPostgres" . }}
+  allocatorService: cadastre-allocator
+{{- end }}
+{{- if ne .Values.tls.mode "disabled" }}
   adminSecret: {{ quote .Values.tls.secretNames.admin }}
   readerSecret: {{ quote .Values.tls.secretNames.reader }}
 {{- end }}

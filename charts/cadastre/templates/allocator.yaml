@@ -10,8 +10,9 @@
 {{- $reserved := list }}
 {{- range .Values.reserved }}{{ $reserved = append $reserved (merge (dict) . (dict "space" $.Values.space)) }}{{ end }}
 {{- $reserved = toYaml (dict "reserved" $reserved) }}
+{{- $onPostgres := include "cadastre.onPostgres" . }}
 {{- $args := list
-  "--store=kubernetes"
+  (ternary "--store=kubernetes" "--store=postgres" (not $onPostgres))
   (print "--namespace=" .Release.Namespace)
   (printf "--listen=%s:%d" (include "cadastre.listen" .) $port)
   "--advertise-address=$(POD_IP)"
@@ -23,12 +24,15 @@
 {{- /* The reservations travel in the Pod itself, so a change restarts it and no Pod reads another's. */}}
 {{- $file := dict "path" "reserved.yaml" "fieldRef" (dict "fieldPath" "metadata.annotations['cadastre.dev/reserved']") }}
 {{- include "cadastre.workload" (dict "root" . "service" "allocator" "args" $args
+  "env" (include "cadastre.databaseEnv" . | fromYamlArray)
   "ports" (list (dict "name" "grpc" "containerPort" $port))
   "annotations" (dict "cadastre.dev/reserved" $reserved)
   "volumes" (list (dict "name" "reserved" "downwardAPI" (dict "items" (list $file))))
   "mounts" (list (dict "name" "reserved" "mountPath" "/etc/cadastre/reserved" "readOnly" true))) }}
+{{- if not $onPostgres }}
 {{- include "cadastre.grant" (dict "root" . "component" "allocator" "namespace" .Release.Namespace
   "rules" (include "cadastre.allocator.rules" . | fromYamlArray)) }}
+{{- end }}
 ---
 # For clients of the gRPC API. Cadastre's own find the leader through its Lease, without DNS.
 apiVersion: v1

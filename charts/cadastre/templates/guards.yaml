@@ -53,6 +53,14 @@
 {{- end }}
 {{- end }}
 
+{{- $database := ($v.allocator.database | default dict).secretName }}
+{{- if and (include "cadastre.onPostgres" .) (not $database) }}
+{{- fail "allocator.store=postgres needs allocator.database.secretName: a Secret with the database's URL" }}
+{{- end }}
+{{- if and $database (not (include "cadastre.onPostgres" .)) }}
+{{- fail "allocator.database would not be used: set allocator.store=postgres and allocator.enabled=true, or leave it empty" }}
+{{- end }}
+
 {{- $backup := include "cadastre.backup.settings" . | fromJson }}
 {{- if and $backup.enabled (not $v.allocator.enabled) (not $v.allocator.externalURLs) }}
 {{- fail "backup has no ledger to export: set allocator.enabled=true, or allocator.externalURLs" }}

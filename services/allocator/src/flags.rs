@@ -10,7 +10,7 @@ use anyhow::{bail, ensure};
 use cadastre_ledger::Retention;
 use cadastre_runtime::{flags, lease::LeaseFlags};
 
-use crate::replica::Staleness;
+use crate::{replica::Staleness, store::Database};
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
 pub(crate) enum StoreKind {
@@ -18,6 +18,24 @@ pub(crate) enum StoreKind {
     Embedded,
     /// ConfigMaps in --namespace, for several replicas
     Kubernetes,
+    /// Tables at --database, for several replicas, with no Kubernetes
+    Postgres,
+}
+
+/// Text that may hold a password. It is parsed after the flags, whose errors repeat what was given.
+#[derive(Clone)]
+struct Secret(String);
+
+impl From<String> for Secret {
+    fn from(text: String) -> Self {
+        Self(text)
+    }
+}
+
+impl std::fmt::Debug for Secret {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("<hidden>")
+    }
 }
 
 /// Holds the ledger of who has which IP address, and serves it over gRPC.
@@ -51,6 +69,14 @@ pub struct Flags {
     #[arg(long, default_value = "cadastre-system")]
     pub(crate) namespace: String,
 
+    /// The PostgreSQL store's database, as in postgres://USER@HOST/NAME?sslmode=verify-full
+    #[arg(long, value_name = "URL")]
+    database: Option<Secret>,
+
+    /// A file with the database's password, read for each connection [default: the URL's, $PGPASSWORD or ~/.pgpass]
+    #[arg(long, value_name = "FILE")]
+    database_password_file: Option<PathBuf>,
+
     /// The IP address, or HOST:PORT, at which clients reach this replica [default: --listen]
     #[arg(long, value_name = "ADDR")]
     advertise_address: Option<String>,
@@ -79,7 +105,16 @@ impl Flags {
              or accept that with --insecure",
             self.listen
         );
+        ensure!(
+            self.database.is_none() || matches!(self.store, StoreKind::Postgres),
+            "--database would not be used; set --store=postgres"
+        );
         Ok(())
+    }
+
+    pub(crate) fn database(&self) -> anyhow::Result<Database> {
+        let Some(Secret(url)) = &self.database else { bail!("--store=postgres needs --database") };
+        Database::new(url, self.database_password_file.clone())
     }
 
     pub(crate) fn retention(&self) -> Retention {

@@ -18,8 +18,14 @@ pub use self::flags::Flags;
 use self::{
     flags::StoreKind,
     replica::{HeartbeatLocation, Replica, Settings, StoreTask},
-    store::{Embedded, Kubernetes},
+    store::{Embedded, Kubernetes, Postgres, PostgresLease},
 };
+
+/// A store whose replicas elect a leader.
+enum Shared {
+    Kubernetes(Box<Kubernetes>),
+    Postgres(Box<Postgres>),
+}
 
 /// Serves until the process is asked to stop.
 pub async fn run(flags: Flags, service: Service) -> anyhow::Result<()> {
@@ -33,20 +39,27 @@ pub async fn run(flags: Flags, service: Service) -> anyhow::Result<()> {
         .with_context(|| format!("cannot listen on {}; choose another --listen", flags.listen))?;
     let address = listener.local_addr()?;
 
-    let cluster = match flags.store {
+    let (lease, timing) = (cadastre_api::LEASE, &flags.lease);
+    let published =
+        || anyhow::Ok([(cadastre_api::LEASE_ADDRESS.into(), flags.advertised(address)?)].into());
+    let shared = match flags.store {
         StoreKind::Embedded => None,
         StoreKind::Kubernetes => {
             let client = kubernetes::client(service.name(), flags.kubeconfig.as_deref()).await?;
-            let published =
-                [(cadastre_api::LEASE_ADDRESS.into(), flags.advertised(address)?)].into();
-            let (namespace, lease) = (&flags.namespace, cadastre_api::LEASE);
+            let namespace = &flags.namespace;
             let election =
-                Election::new(&service, client.clone(), namespace, lease, &flags.lease, published)?;
-            Some((Kubernetes::new(client, namespace), election))
+                Election::new(&service, client.clone(), namespace, lease, timing, published()?)?;
+            Some((Shared::Kubernetes(Kubernetes::new(client, namespace).into()), election))
+        }
+        StoreKind::Postgres => {
+            let database = flags.database()?;
+            let row = PostgresLease::new(&database);
+            let election = Election::in_store(&service, row, lease, timing, published()?)?;
+            Some((Shared::Postgres(Postgres::new(&database).into()), election))
         }
     };
     let (replica, requests) =
-        Replica::new(settings, cluster.as_ref().map(|(_, election)| election.clone()));
+        Replica::new(settings, shared.as_ref().map(|(_, election)| election.clone()));
     metrics::register();
     let _gauges = gauges::export(&service, replica.clone(), credentials.clone());
     tracing::info!(%address, tls = credentials.is_some(), "serving gRPC");
@@ -54,13 +67,17 @@ pub async fn run(flags: Flags, service: Service) -> anyhow::Result<()> {
         .spawn_vital("the gRPC server", grpc::serve(replica.clone(), ready, listener, credentials));
 
     let task = |heartbeats| StoreTask { replica, requests, heartbeats, service };
-    match cluster {
+    match shared {
         None => {
             let heartbeats = HeartbeatLocation::File(flags.data_dir.join("heartbeat"));
             task(heartbeats).run_alone(Embedded::new(&flags.data_dir)).await
         }
         Some((store, election)) => {
-            task(HeartbeatLocation::Lease(election.clone())).run_elected(store, &election).await
+            let task = task(HeartbeatLocation::Lease(election.clone()));
+            match store {
+                Shared::Kubernetes(store) => task.run_elected(*store, &election).await,
+                Shared::Postgres(store) => task.run_elected(*store, &election).await,
+            }
         }
     }
 }

@@ -31,7 +31,7 @@ pub static COMMIT_SECONDS: LazyLock<Histogram> = LazyLock::new(|| {
 pub static STORE_FAILURES: LazyLock<IntCounterVec> = LazyLock::new(|| {
     counter(
         "cadastre_store_failures_total",
-        "Failed loads, and failed or fenced writes.",
+        "Failed loads and compactions, and failed or fenced writes.",
         &["operation"],
     )
 });
@@ -55,7 +55,7 @@ pub fn register() {
     LazyLock::force(&COMMIT_SECONDS);
     LazyLock::force(&STORE_REPAIRS);
     LazyLock::force(&CLOCK_STEPS);
-    for operation in ["load", "write"] {
+    for operation in ["load", "write", "compact"] {
         STORE_FAILURES.with_label_values(&[operation]);
     }
 }

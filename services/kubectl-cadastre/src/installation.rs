@@ -2,13 +2,17 @@
 //!
 //! Its Lease names the leader, a port-forward carries the connection, and the certificate comes from
 //! the strongest Secret that the user may read. So Kubernetes RBAC decides what the user may do.
+//! Replicas that elect through PostgreSQL have no Lease here, so their Service's endpoints are tried.
 
 use std::{net::Ipv4Addr, sync::Arc};
 
 use anyhow::{Context, anyhow, bail};
 use cadastre_api::{LEASE, LEASE_ADDRESS};
 use cadastre_client::{Client, Config, Replicas, Tls, TlsPem};
-use cadastre_runtime::kubernetes::{describe, status_code};
+use cadastre_runtime::{
+    endpoints::{Endpoint, Endpoints},
+    kubernetes::{describe, status_code},
+};
 use k8s_openapi::api::{
     coordination::v1::Lease,
     core::v1::{ConfigMap, Pod, Secret},
@@ -20,6 +24,8 @@ pub const DEFAULT_NAMESPACE: &str = "cadastre-system";
 /// The chart's ConfigMap, and its keys that name a Secret, the strongest first.
 const ACCESS: &str = "cadastre-access";
 const SECRETS: [&str; 2] = ["adminSecret", "readerSecret"];
+/// Its key that names the allocator's Service, if there is no Lease to go by.
+const SERVICE: &str = "allocatorService";
 const ASK: &str = "ask to be bound to the Role cadastre-reader or cadastre-admin there";
 
 #[derive(Clone)]
@@ -41,6 +47,22 @@ fn is_forbidden(error: &kube::Error) -> bool {
     }
 }
 
+fn service_in(access: &ConfigMap) -> Option<&String> {
+    access.data.as_ref()?.get(SERVICE)
+}
+
+/// The namespaces that `api` shows to have an allocator with no Lease.
+async fn without_lease(api: Api<ConfigMap>) -> anyhow::Result<Vec<String>> {
+    match api.list(&ListParams::default().fields(&format!("metadata.name={ACCESS}"))).await {
+        Ok(maps) => {
+            let named = maps.iter().filter(|it| service_in(it).is_some());
+            Ok(named.filter_map(ResourceExt::namespace).collect())
+        }
+        Err(error) if is_forbidden(&error) => Ok(Vec::new()),
+        Err(error) => Err(failed(error)),
+    }
+}
+
 impl Installation {
     /// Looks in `namespace`; or else in the usual one, and then in all if the user may.
     pub async fn find(
@@ -50,8 +72,11 @@ impl Installation {
         let first = namespace.unwrap_or(DEFAULT_NAMESPACE);
         match Api::<Lease>::namespaced(cluster.clone(), first).get_opt(LEASE).await {
             Ok(Some(_)) => return Ok(Some(Self { cluster, namespace: first.into() })),
-            Ok(None) if namespace.is_some() => return Ok(None),
-            Ok(None) => {}
+            Ok(None) => match without_lease(Api::namespaced(cluster.clone(), first)).await?.pop() {
+                Some(namespace) => return Ok(Some(Self { cluster, namespace })),
+                None if namespace.is_some() => return Ok(None),
+                None => {}
+            },
             Err(error) if is_forbidden(&error) => {
                 // Anyone may ask which APIs there are.
                 let ours = cluster.list_api_group_resources("cadastre.dev/v1").await;
@@ -66,11 +91,14 @@ impl Installation {
             Err(error) => return Err(failed(error)),
         }
         let named = ListParams::default().fields(&format!("metadata.name={LEASE}"));
-        let namespaces: Vec<_> = match Api::<Lease>::all(cluster.clone()).list(&named).await {
+        let mut namespaces: Vec<_> = match Api::<Lease>::all(cluster.clone()).list(&named).await {
             Ok(leases) => leases.iter().filter_map(ResourceExt::namespace).collect(),
             Err(error) if is_forbidden(&error) => Vec::new(),
             Err(error) => return Err(failed(error)),
         };
+        namespaces.extend(without_lease(Api::all(cluster.clone())).await?);
+        namespaces.sort();
+        namespaces.dedup();
         match &namespaces[..] {
             [] => Ok(None),
             [only] => Ok(Some(Self { cluster, namespace: only.clone() })),
@@ -94,8 +122,12 @@ impl Installation {
         };
         // Without the chart, the allocator need not be in a Pod.
         let in_pod = access.is_some();
-        let replicas =
-            Replicas::Discovered(Arc::new(move || Box::pin(self.clone().leader(in_pod))));
+        let endpoints = (access.as_ref().and_then(service_in))
+            .map(|service| Endpoints::new(self.cluster.clone(), &self.namespace, service));
+        let replicas = Replicas::Discovered(Arc::new(move || match endpoints.clone() {
+            Some(endpoints) => Box::pin(self.clone().next_replica(endpoints)),
+            None => Box::pin(self.clone().leader(in_pod)),
+        }));
         Ok(Client::new(Config { tls, ..Config::new(replicas) }))
     }
 
@@ -130,13 +162,23 @@ impl Installation {
         let ((pod, _), address) = (holder.and_then(|holder| holder.rsplit_once('_')))
             .zip(lease.annotations().get(LEASE_ADDRESS))
             .with_context(|| format!("no allocator leads in the namespace {}", self.namespace))?;
+        self.way_to(address, in_pod.then_some(pod)).await
+    }
+
+    async fn next_replica(self, endpoints: Endpoints) -> anyhow::Result<String> {
+        let Endpoint { address, pod } = endpoints.next().await?;
+        self.way_to(&address, pod.as_deref()).await
+    }
+
+    /// A port that is forwarded to `pod`, or else its `address`.
+    async fn way_to(&self, address: &str, pod: Option<&str>) -> anyhow::Result<String> {
         let port = address.rsplit_once(':').and_then(|(_, port)| port.parse().ok());
-        let Some(port) = port.filter(|_| in_pod) else { return Ok(address.clone()) };
+        let Some((pod, port)) = pod.zip(port) else { return Ok(address.into()) };
         let mut forward = match self.api::<Pod>().portforward(pod, &[port]).await {
             Ok(forward) => forward,
             // The user may not forward ports, or the leader is not a Pod.
             Err(error) if is_forbidden(&error) || status_code(&error) == Some(404) => {
-                return Ok(address.clone());
+                return Ok(address.into());
             }
             Err(error) => bail!("cannot forward a port to the Pod {pod}: {}", describe(&error)),
         };

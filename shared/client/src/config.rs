@@ -14,7 +14,7 @@ use crate::Error;
 /// Where an allocator with default settings listens.
 pub const DEFAULT_ALLOCATOR: &str = "http://127.0.0.1:7420";
 
-/// Finds the leader's `host:port`. It is asked before each new connection.
+/// Finds the leader's `host:port`, or gives each replica's in turn. It is asked before each new connection.
 pub type Discover = Arc<dyn Fn() -> BoxFuture<'static, anyhow::Result<String>> + Send + Sync>;
 
 /// How to find an allocator.

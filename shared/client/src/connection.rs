@@ -15,6 +15,8 @@ pub(crate) type Stub = AllocatorServiceClient<Channel>;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
+/// How long a referral may hang before the leader is also looked for behind the listed addresses.
+const HEAD_START: Duration = Duration::from_millis(250);
 /// Replies to a full batch of large claims are bigger than any request.
 const MAX_REPLY_BYTES: usize = 256 << 20;
 
@@ -134,25 +136,42 @@ impl Client {
         if let Some(stub) = &route.stub {
             return Ok((stub.clone(), route.generation));
         }
-        let url = match (&self.config.replicas, route.referral.take()) {
+        let (stub, _) = match (&self.config.replicas, route.referral.take()) {
             (Replicas::Discovered(discover), _) => {
-                discover().await.map_err(|error| Error::Unreachable(format!("{error:#}")))?
+                let found = discover().await;
+                self.connect(&found.map_err(|it| Error::Unreachable(format!("{it:#}")))?).await?
             }
-            (Replicas::Listed(_), Some(leader)) => leader,
+            (Replicas::Listed(urls), Some(leader)) => tokio::select! {
+                referred = self.connect(&leader) => referred?,
+                stub = self.redial_until_leader(urls) => (stub, true),
+            },
             (Replicas::Listed(urls), None) => {
                 route.turn += 1;
-                urls.get((route.turn - 1) % urls.len().max(1)).cloned().unwrap_or_default()
+                let url = urls.get((route.turn - 1) % urls.len().max(1));
+                self.connect(url.map_or("", String::as_str)).await?
             }
         };
-        let stub = self.connect(&url).await?;
         route.stub = Some(stub.clone());
         route.generation += 1;
         Ok((stub, route.generation))
     }
 
+    /// A listed address may balance over replicas whose own addresses are out of reach from here. Then
+    /// only another connection to it leads to the leader.
+    async fn redial_until_leader(&self, urls: &[String]) -> Stub {
+        sleep(HEAD_START).await;
+        for url in urls.iter().cycle() {
+            if let Ok((stub, true)) = self.connect(url).await {
+                return stub;
+            }
+            sleep(RETRY_PAUSE).await;
+        }
+        std::future::pending().await
+    }
+
     /// Connects and exchanges one harmless call, so that a paused replica or a rejected certificate
-    /// is found before a write is put in doubt.
-    async fn connect(&self, url: &str) -> Result<Stub, Error> {
+    /// is found before a write is put in doubt. Also says whether that replica leads.
+    async fn connect(&self, url: &str) -> Result<(Stub, bool), Error> {
         let endpoint = self.config.endpoint(url)?;
         let greet = async {
             let channel = endpoint.connect().await.map_err(|it| chain(&it, it.to_string()))?;
@@ -160,7 +179,9 @@ impl Client {
             let status = stub.get_status(v1::GetStatusRequest {}).await;
             let hint =
                 if self.config.tls.is_none() { " (if it uses TLS, set --tls-dir)" } else { "" };
-            status.map(|_| stub).map_err(|it| chain(&it, it.message().into()) + hint)
+            status
+                .map(|it| (stub, it.get_ref().leading))
+                .map_err(|it| chain(&it, it.message().into()) + hint)
         };
         let greeted = timeout(CONNECT_TIMEOUT, greet).await;
         let greeted = greeted.unwrap_or_else(|_| Err(format!("no answer in {CONNECT_TIMEOUT:?}")));

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use anyhow::Context;
 use cadastre_client::{Client, Config, DEFAULT_ALLOCATOR, Replicas, Tls, TlsPem};
+use cadastre_runtime::endpoints::Endpoints;
 use k8s_openapi::api::coordination::v1::Lease;
 use kube::{Api, ResourceExt};
 
@@ -13,6 +14,13 @@ use crate::{ApiError, ControllerFlags};
 pub(crate) fn client(flags: &ControllerFlags, kube: &kube::Client) -> anyhow::Result<Client> {
     let replicas = match (&flags.allocator, &flags.namespace) {
         (Some(listed), _) => listed.clone(),
+        (None, Some(namespace)) if let Some(service) = &flags.allocator_service => {
+            let endpoints = Endpoints::new(kube.clone(), namespace, service);
+            Replicas::Discovered(Arc::new(move || {
+                let endpoints = endpoints.clone();
+                Box::pin(async move { Ok(endpoints.next().await?.address) })
+            }))
+        }
         (None, Some(namespace)) => {
             let leases = Api::namespaced(kube.clone(), namespace);
             Replicas::Discovered(Arc::new(move || Box::pin(leader_address(leases.clone()))))

@@ -32,6 +32,10 @@ pub struct ControllerFlags {
     #[arg(long, value_name = "NAME", value_parser = name)]
     pub namespace: Option<String>,
 
+    /// A Service in --namespace whose endpoints are the allocator's replicas, if they have no Lease there
+    #[arg(long, value_name = "NAME", value_parser = name, requires = "namespace")]
+    pub allocator_service: Option<String>,
+
     /// A folder with ca.crt, tls.crt and tls.key, for mutual TLS with the allocator
     #[arg(long, value_name = "DIR")]
     pub tls_dir: Option<PathBuf>,

@@ -1,8 +1,10 @@
-//! Leader election on a Kubernetes Lease.
+//! Leader election on a Lease, which Kubernetes keeps, or any other [`LeaseStore`].
 //!
 //! Every write carries the resourceVersion that was read, and no wall clock is ever compared: a
 //! candidate waits until it has seen the record stand still for the lease duration, and the holder
 //! gives up the shorter renew deadline after the *start* of its last successful write.
+
+mod store;
 
 use std::{
     collections::BTreeMap,
@@ -13,7 +15,7 @@ use std::{
 use anyhow::ensure;
 use futures::StreamExt;
 use k8s_openapi::{api::coordination::v1::Lease, apimachinery::pkg::apis::meta::v1::MicroTime};
-use kube::{Api, Client, ResourceExt, api::PostParams, runtime::watcher};
+use kube::{Api, Client, ResourceExt};
 use parking_lot::Mutex;
 use prometheus::{IntGauge, IntGaugeVec};
 use tokio::{
@@ -22,11 +24,9 @@ use tokio::{
 };
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::{
-    Backoff, Service, flags, jitter,
-    kubernetes::{describe, status_code},
-    metrics,
-};
+use self::store::InCluster;
+pub use self::store::LeaseStore;
+use crate::{Backoff, Service, flags, jitter, metrics};
 
 /// How long a process that is stopping tries to hand its Lease back.
 const RELEASE_DEADLINE: Duration = Duration::from_secs(3);
@@ -70,7 +70,7 @@ pub struct Holder {
 pub struct Election(Arc<Candidate>);
 
 struct Candidate {
-    api: Api<Lease>,
+    store: Box<dyn LeaseStore>,
     name: String,
     identity: String,
     annotations: BTreeMap<String, String>,
@@ -106,6 +106,18 @@ impl Election {
         timing: &LeaseFlags,
         annotations: BTreeMap<String, String>,
     ) -> anyhow::Result<Self> {
+        let store = InCluster { api: Api::namespaced(client, namespace), name: name.into() };
+        Self::in_store(service, store, name, timing, annotations)
+    }
+
+    /// [`Election::new`], for a Lease that `store` keeps.
+    pub fn in_store(
+        service: &Service,
+        store: impl LeaseStore,
+        name: &str,
+        timing: &LeaseFlags,
+        annotations: BTreeMap<String, String>,
+    ) -> anyhow::Result<Self> {
         ensure!(
             timing.lease_duration > timing.renew_deadline,
             "--leader-elect-lease-duration must be longer than --leader-elect-renew-deadline"
@@ -117,7 +129,7 @@ impl Election {
         // On the host network HOSTNAME is the node's, so the Pod's name is the better label.
         let label = std::env::var("POD_NAME").or_else(|_| std::env::var("HOSTNAME"));
         let candidate = Arc::new(Candidate {
-            api: Api::namespaced(client, namespace),
+            store: Box::new(store),
             name: name.into(),
             identity: format!(
                 "{}_{:016x}",
@@ -175,7 +187,7 @@ impl Election {
                 Ok(Ok(None)) => {}
                 Ok(Err(error)) => tracing::warn!(
                     lease = candidate.name,
-                    error = describe(&error),
+                    error = format!("{error:#}"),
                     "cannot take the Lease"
                 ),
                 Err(_) => tracing::warn!(lease = candidate.name, "timed out taking the Lease"),
@@ -202,23 +214,19 @@ impl ObservedRecord {
 
 impl Candidate {
     async fn follow(self: Arc<Self>) -> anyhow::Result<()> {
-        let only_ours = watcher::Config::default().fields(&format!("metadata.name={}", self.name));
-        let watch = || watcher(self.api.clone(), only_ours.clone()).boxed();
-        let mut events = watch();
+        let mut events = self.store.watch();
         let mut backoff = Backoff::default();
         while let Some(event) = events.next().await {
             match event {
-                Ok(watcher::Event::Apply(lease) | watcher::Event::InitApply(lease)) => {
+                Ok(lease) => {
                     backoff.reset();
-                    self.see(Some(lease));
+                    self.see(lease);
                 }
-                Ok(watcher::Event::Delete(_)) => self.see(None),
-                Ok(watcher::Event::Init | watcher::Event::InitDone) => {}
                 Err(error) => {
                     tracing::debug!(lease = self.name, %error, "cannot watch the Lease");
                     backoff.wait().await;
                     // To resume from a version that a restore has taken back would be to hear nothing.
-                    events = watch();
+                    events = self.store.watch();
                 }
             }
         }
@@ -241,8 +249,8 @@ impl Candidate {
     }
 
     /// Takes the Lease if it is free, expired or already ours.
-    async fn try_to_take(&self) -> kube::Result<Option<Lease>> {
-        let current = self.api.get_opt(&self.name).await?;
+    async fn try_to_take(&self) -> anyhow::Result<Option<Lease>> {
+        let current = self.store.get().await?;
         self.see(current.clone());
         let in_force =
             self.observed.borrow().expiry().is_some_and(|expiry| Instant::now() < expiry);
@@ -253,20 +261,20 @@ impl Candidate {
     }
 
     /// Renews the Lease, or gives `None` if it is no longer ours.
-    async fn renew(&self, last_written: &Lease) -> kube::Result<Option<Lease>> {
+    async fn renew(&self, last_written: &Lease) -> anyhow::Result<Option<Lease>> {
         if let Some(lease) = self.write(last_written.clone()).await? {
             return Ok(Some(lease));
         }
         // The change may be an edit by hand, or a write of ours whose reply was lost.
-        match self.api.get_opt(&self.name).await? {
+        match self.store.get().await? {
             Some(lease) if self.holds(&lease) => self.write(lease).await,
             _ => Ok(None),
         }
     }
 
     /// Names this process in `lease`, or gives `None` if the record has changed since it was read.
-    async fn write(&self, mut lease: Lease) -> kube::Result<Option<Lease>> {
-        let (exists, ours) = (lease.metadata.resource_version.is_some(), self.holds(&lease));
+    async fn write(&self, mut lease: Lease) -> anyhow::Result<Option<Lease>> {
+        let ours = self.holds(&lease);
         let now = MicroTime(jiff::Timestamp::now());
         lease.metadata.name = Some(self.name.clone());
         lease.annotations_mut().extend(self.annotations.clone());
@@ -281,20 +289,8 @@ impl Candidate {
         spec.renew_time = Some(now);
         spec.lease_duration_seconds = Some(self.timing.lease_duration.as_secs_f64().ceil() as i32);
 
-        let params = PostParams::default();
-        let written = if exists {
-            self.api.replace(&self.name, &params, &lease).await
-        } else {
-            self.api.create(&params, &lease).await
-        };
-        match written {
-            Ok(lease) => {
-                self.see(Some(lease.clone()));
-                Ok(Some(lease))
-            }
-            Err(error) if status_code(&error) == Some(409) => Ok(None),
-            Err(error) => Err(error),
-        }
+        let written = self.store.put(&lease).await?;
+        Ok(written.inspect(|lease| self.see(Some(lease.clone()))))
     }
 
     /// Renews until the Lease is lost, which it announces by dropping `deadline`.
@@ -317,7 +313,7 @@ impl Candidate {
                 }
                 Some((_, Ok(Err(error)))) => tracing::warn!(
                     lease = self.name,
-                    error = describe(&error),
+                    error = format!("{error:#}"),
                     "cannot renew the Lease"
                 ),
                 Some((_, Err(_))) => {
@@ -330,17 +326,14 @@ impl Candidate {
         self.leading.set(0);
     }
 
-    async fn release(&self) -> kube::Result<()> {
+    async fn release(&self) -> anyhow::Result<()> {
         // A renewal that was under way may land between the read and the write.
-        while let Some(mut lease) =
-            self.api.get_opt(&self.name).await?.filter(|lease| self.holds(lease))
-        {
+        while let Some(mut lease) = self.store.get().await?.filter(|lease| self.holds(lease)) {
             lease.spec.get_or_insert_default().holder_identity = None;
             lease.annotations_mut().retain(|key, _| !self.annotations.contains_key(key));
             lease.annotations_mut().extend(self.notes.lock().clone());
-            match self.api.replace(&self.name, &PostParams::default(), &lease).await {
-                Err(error) if status_code(&error) == Some(409) => {}
-                outcome => return outcome.map(drop),
+            if self.store.put(&lease).await?.is_some() {
+                break;
             }
         }
         Ok(())
@@ -388,7 +381,7 @@ impl Leadership {
             Ok(Ok(())) => {}
             Ok(Err(error)) => tracing::warn!(
                 lease,
-                error = describe(&error),
+                error = format!("{error:#}"),
                 "cannot release the Lease; it will expire"
             ),
             Err(_) => tracing::warn!(lease, "timed out releasing the Lease; it will expire"),

@@ -15,6 +15,7 @@
 //! ```
 
 mod backoff;
+pub mod endpoints;
 pub mod flags;
 mod health;
 pub mod kubernetes;

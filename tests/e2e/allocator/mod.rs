@@ -1,7 +1,11 @@
 //! The allocator, through its API.
 
 mod api;
+mod balanced;
 mod formats;
+mod postgres_access;
+mod postgres_replicas;
+mod postgres_store;
 mod recovery;
 mod replicas;
 mod security;

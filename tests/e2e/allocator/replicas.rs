@@ -5,7 +5,7 @@ use cadastre_tests::{Cluster, eventually, eventually_eq};
 
 use super::*;
 
-const QUICK_LEASE: &[&str] = &[
+pub const QUICK_LEASE: &[&str] = &[
     "--leader-elect-lease-duration=6s",
     "--leader-elect-renew-deadline=5s",
     "--leader-elect-retry-period=500ms",
@@ -25,7 +25,7 @@ pub async fn roles<'a>(replicas: &[&'a Allocator]) -> (&'a Allocator, &'a Alloca
 }
 
 /// Asks again after an answer was lost, as a plain client does.
-async fn insist(client: &Client, uid: &str) -> String {
+pub async fn insist(client: &Client, uid: &str) -> String {
     eventually("a grant", async || Ok(grant(client, &writer("m"), uid).await?)).await
 }
 

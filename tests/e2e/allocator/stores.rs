@@ -1,8 +1,10 @@
-//! The conformance suite that both stores pass, and what only the Kubernetes store promises.
+//! The conformance suite that every store passes, and what only the Kubernetes store promises.
 
 use std::collections::BTreeSet;
 
-use cadastre_allocator::store::{Commit, Embedded, Kubernetes, Role, Store, StoreError};
+use cadastre_allocator::store::{
+    Commit, Embedded, Kubernetes, Role, SharedStore, Store, StoreError,
+};
 use cadastre_ledger::{Ledger, Retention, Time};
 use cadastre_tests::{Cluster, eventually_eq, scratch_dir};
 use k8s_openapi::api::core::v1::ConfigMap;
@@ -16,10 +18,10 @@ use serde_json::json;
 use super::*;
 
 /// A writer: a store, and the ledger that it has been told of.
-struct Loaded<S> {
-    store: S,
-    ledger: Ledger,
-    revision: u64,
+pub struct Loaded<S> {
+    pub store: S,
+    pub ledger: Ledger,
+    pub revision: u64,
 }
 
 /// Random, so that it does not compress away.
@@ -28,14 +30,14 @@ fn random_uid() -> String {
 }
 
 impl<S: Store> Loaded<S> {
-    async fn load(mut store: S, role: Role) -> Result<Self, StoreError> {
+    pub async fn load(mut store: S, role: Role) -> Result<Self, StoreError> {
         let mut ledger = Ledger::new(Retention { entries: 50, ..Retention::default() }, Time(0));
         let revision = store.load(role, &mut ledger).await?;
         Ok(Self { store, ledger, revision })
     }
 
     /// Commits `grants` new claims and `releases` releases.
-    async fn churn(&mut self, grants: usize, releases: usize) -> Result<(), StoreError> {
+    pub async fn churn(&mut self, grants: usize, releases: usize) -> Result<(), StoreError> {
         self.ledger.found("test");
         // Its time stands still, so what rested would be kept for ever.
         let (key, reuse_delay) = (PoolKey::new("default", "m", "p"), Default::default());
@@ -57,7 +59,7 @@ impl<S: Store> Loaded<S> {
     }
 
     /// Loads a new store after this one has gone, and asserts that it has exactly the same.
-    async fn reopen(self, store: S) -> Self {
+    pub async fn reopen(self, store: S) -> Self {
         let Self { store: old, ledger, revision } = self;
         drop(old);
         let again = Self::load(store, Role::Writer).await.unwrap();
@@ -68,7 +70,7 @@ impl<S: Store> Loaded<S> {
 }
 
 /// `wipe` removes the store behind its writer's back.
-async fn conform<S: Store>(store: impl Fn() -> S, wipe: impl AsyncFn()) {
+pub async fn conform<S: Store>(store: impl Fn() -> S, wipe: impl AsyncFn()) {
     let mut loaded = Loaded::load(store(), Role::Writer).await.unwrap();
     assert_eq!((loaded.revision, loaded.ledger.claim_count()), (0, 0));
     for (commits, grants, releases) in

@@ -6,6 +6,7 @@ mod backup;
 mod cleanup;
 mod guards;
 mod install;
+mod postgres;
 mod render;
 
 use std::path::{Path, PathBuf};

@@ -8,13 +8,16 @@ use super::{
     handle::Replica,
     heartbeat::{Heartbeat, HeartbeatLocation},
 };
-use crate::store::{Kubernetes, StoreError};
+use crate::store::{SharedStore, StoreError};
 
 /// How soon a follower takes in the leader's heartbeat.
 const TICK: Duration = Duration::from_millis(200);
 
 /// Applies the leader's commits, until the copy cannot be brought up to date that way.
-pub async fn keep_up(replica: &Replica, store: &mut Kubernetes) -> Result<Infallible, StoreError> {
+pub async fn keep_up(
+    replica: &Replica,
+    store: &mut impl SharedStore,
+) -> Result<Infallible, StoreError> {
     if replica.position().await != Some(store.position()) {
         return Err(StoreError::Moved);
     }

@@ -39,6 +39,7 @@ pub async fn load_as_follower(replica: &Replica, store: &mut impl Store) -> Resu
     slot.iter()
         .filter_map(LedgerState::heartbeat)
         .for_each(|heartbeat| state.observe_heartbeat(&heartbeat));
+    state.remember_loss(&mut slot);
     let _old = slot.replace(state);
     drop(slot);
     replica.store_checked();
@@ -75,6 +76,10 @@ pub async fn load_as_writer(
     };
     state.ledger.advance(replica.clock.now());
     let mut slot = replica.state.write().await;
+    let is_same_run = |copy: &&mut LedgerState| copy.ledger.run() == state.ledger.run();
+    if let Some(lost) = slot.as_mut().filter(is_same_run).and_then(|copy| copy.lost.take()) {
+        *slot = Some(*lost);
+    }
     state.resume(heartbeats.read(), slot.as_ref().filter(|earlier| earlier.revision > 0));
     let prepared = replica.settings.prepare(&mut state.ledger);
     prepared.map_err(|problem| StoreError::Unusable(problem.to_string()))?;

@@ -19,6 +19,9 @@ pub struct LedgerState {
     pub leading: bool,
     /// What an import replaces, until the import is in the store.
     pub replaced: Option<Box<LedgerState>>,
+    /// The copy that was ahead of this one when the store went back. Whoever leads next needs it to
+    /// record the loss.
+    pub lost: Option<Box<LedgerState>>,
     pub sessions: Sessions,
     pub watch_cache: WatchCache,
     /// The last time at which this copy is known to have been the ledger, and when that was learnt.
@@ -37,6 +40,7 @@ impl LedgerState {
             term,
             leading,
             replaced: None,
+            lost: None,
             sessions: Sessions::default(),
             watch_cache: WatchCache::new(revision),
             last_current: None,
@@ -64,6 +68,18 @@ impl LedgerState {
     /// Whether `loaded` shows that the store has lost what this copy has.
     pub fn is_lost_to(&self, loaded: &Self) -> bool {
         self.ledger.origin().id != loaded.ledger.origin().id || self.revision > loaded.revision
+    }
+
+    /// Keeps the `earlier` copy if the store has lost some of it, and no leader has run since.
+    pub fn remember_loss(&mut self, earlier: &mut Option<Self>) {
+        let is_unrecorded = |it: &Self| {
+            it.revision > 0
+                && it.is_lost_to(self)
+                && self.ledger.run_began() <= it.ledger.run_began()
+        };
+        let before = earlier.as_mut().and_then(|it| it.lost.take()).filter(|it| is_unrecorded(it));
+        self.lost = before.or_else(|| earlier.take_if(|it| is_unrecorded(it)).map(Box::new));
+        self.lost.iter_mut().for_each(|lost| lost.end_epoch());
     }
 
     /// Ends the epoch, and with it all sessions and watches. The copy stays, to be read.

@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     metrics,
-    store::{Kubernetes, Store},
+    store::{SharedStore, Store},
 };
 
 /// The most requests in one commit.
@@ -59,7 +59,7 @@ impl StoreTask {
     /// Follows until it wins the Lease, and leads until it loses it.
     pub async fn run_elected(
         mut self,
-        mut store: Kubernetes,
+        mut store: impl SharedStore,
         election: &Election,
     ) -> anyhow::Result<()> {
         let replica = self.replica.clone();
@@ -103,7 +103,7 @@ impl StoreTask {
     }
 
     /// Returns when the process is asked to stop.
-    async fn follow(&mut self, store: &mut Kubernetes) {
+    async fn follow(&mut self, store: &mut impl SharedStore) {
         let Self { replica, requests, heartbeats, service } = self;
         let follow = async {
             loop {

@@ -64,7 +64,7 @@ impl Embedded {
         match lock.try_lock() {
             Ok(()) => Ok(lock),
             Err(TryLockError::WouldBlock) => Err(unusable(io::Error::other(
-                "it is locked by another allocator; several replicas need --store=kubernetes",
+                "it is locked by another allocator; several replicas need --store=kubernetes or postgres",
             ))),
             Err(TryLockError::Error(error)) => Err(unusable(error)),
         }

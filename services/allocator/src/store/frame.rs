@@ -1,4 +1,4 @@
-//! What both stores are made of: frames, each with some of one revision's changes.
+//! What all stores are made of: frames, each with some of one revision's changes.
 
 use std::io;
 

@@ -86,3 +86,16 @@ pub trait Store {
         async { Ok(None) }
     }
 }
+
+/// A store that several replicas use at once: one writes, and the others follow.
+pub trait SharedStore: Store {
+    /// Where the last load, write or [`SharedStore::follow`] has left it.
+    fn position(&self) -> Position;
+
+    /// Waits for the writer's next commits, or finds after a while that there are none. `Moved` means
+    /// that they cannot be had: load again.
+    fn follow(&mut self) -> impl Future<Output = Result<Vec<Commit>, StoreError>>;
+
+    /// Takes note that another replica may write from now on.
+    fn step_down(&mut self);
+}

@@ -6,12 +6,14 @@ mod error;
 mod frame;
 mod interface;
 mod kubernetes;
+mod postgres;
 mod version;
 
 pub use self::{
     embedded::Embedded,
     error::StoreError,
-    interface::{Commit, Position, Role, Store},
+    interface::{Commit, Position, Role, SharedStore, Store},
     kubernetes::Kubernetes,
+    postgres::{Database, Postgres, PostgresLease},
     version::FORMAT,
 };

@@ -21,7 +21,7 @@ use crate::{
     tree::allocation,
 };
 
-const CLIENTS: usize = 64;
+pub const CLIENTS: usize = 64;
 
 #[derive(Clone, Copy)]
 enum Side {
@@ -30,19 +30,23 @@ enum Side {
     Etcd,
 }
 
-fn writer() -> Writer {
+pub fn writer() -> Writer {
     Writer { manager: "bench".into(), ..Writer::default() }
 }
 
 async fn with_pool() -> Allocator {
     let allocator = Allocator::start_on_disk(&[]).await;
-    let ranges = parse_list::<Range>("10.0.0.0/8").expect("a range");
-    let pool = Pool::drawing(PoolKey::new("default", "bench", "pool"), ranges);
-    allocator.client().put_pools(&writer(), &[pool]).await.expect("a pool");
+    put_pool(&allocator).await;
     allocator
 }
 
-async fn allocate(channel: Channel) {
+pub async fn put_pool(allocator: &Allocator) {
+    let ranges = parse_list::<Range>("10.0.0.0/8").expect("a range");
+    let pool = Pool::drawing(PoolKey::new("default", "bench", "pool"), ranges);
+    allocator.client().put_pools(&writer(), &[pool]).await.expect("a pool");
+}
+
+pub async fn allocate(channel: Channel) {
     let ask = v1::AllocateRequest { writer: Some(writer()), items: vec![(&allocation()).into()] };
     let reply = AllocatorServiceClient::new(channel).allocate(ask).await.expect("an answer");
     assert!(reply.get_ref().results[0].claim.is_some());
@@ -64,7 +68,12 @@ async fn claim_in_etcd(channel: Channel) {
 
 /// Calls a second, and the server's seconds of CPU for each. Each client has a connection of its own,
 /// and one call in flight.
-async fn load<F>(server: &Process, url: &str, period: Duration, call: fn(Channel) -> F) -> [f64; 2]
+pub async fn load<F>(
+    server: &Process,
+    url: &str,
+    period: Duration,
+    call: fn(Channel) -> F,
+) -> [f64; 2]
 where
     F: Future<Output = ()> + Send + 'static,
 {

@@ -10,7 +10,7 @@ use crate::{
     nodes::CLUSTER_CIDR,
 };
 
-async fn leader<'a>(replicas: &[&'a Service]) -> &'a Service {
+pub async fn leader<'a>(replicas: &[&'a Service]) -> &'a Service {
     eventually("a leader", async || {
         for replica in replicas {
             if replica.metric("leader_election_master_status", &[]).await == 1.0 {

@@ -4,6 +4,7 @@ mod allocator;
 mod check;
 mod etcd;
 mod failover;
+mod fleet;
 mod frame;
 mod idle;
 mod ip_repair;
@@ -11,6 +12,7 @@ mod lb_sync;
 mod node_ipam;
 mod nodes;
 mod pool_ipam;
+mod postgres;
 mod route_sync;
 mod tree;
 mod watch;
@@ -29,6 +31,8 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("failover", |bench| failover::run(bench).boxed_local()),
     ("allocate", |bench| allocator::run_throughput(bench).boxed_local()),
     ("many-claims", |bench| allocator::run_scale(bench).boxed_local()),
+    ("postgres", |bench| postgres::run(bench).boxed_local()),
+    ("fleet", |bench| fleet::run(bench).boxed_local()),
     ("pool-ipam", |bench| pool_ipam::run(bench).boxed_local()),
     ("route-sync", |bench| route_sync::run(bench).boxed_local()),
     ("check", |bench| check::run(bench).boxed_local()),

@@ -179,7 +179,7 @@ impl Campaign {
         let found = self.judge_objects().await;
         self.violations.borrow_mut().extend(found);
         let restore = rig.cluster.restore_etcd(&snapshot, &["--watch-cache=true"]);
-        if rig.disk.is_some() {
+        if rig.store != StoreKind::Kubernetes {
             self.announce("EtcdRestore", "cluster");
             restore.await;
             rig.recovered(&self.subjects).await;

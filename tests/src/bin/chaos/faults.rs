@@ -13,7 +13,8 @@ use tokio::time::sleep;
 use crate::{
     checker::Entry,
     clients::{self, Clients},
-    rig::{Deployment, LEASE_SECONDS, Replica, Rig, STORE_NAMESPACE},
+    database::Database,
+    rig::{Deployment, LEASE_SECONDS, Replica, Rig, STORE_NAMESPACE, StoreKind},
 };
 
 const BRIEFLY: Duration = Duration::from_millis(1500);
@@ -49,6 +50,9 @@ pub enum Fault {
     /// The leader goes, and then a part of the store. Only the followers' copies are whole.
     LostPart,
     DamagedPart,
+    DroppedDatabaseReplies,
+    /// The database crashes, and recovers from its log.
+    DatabaseRestart,
 }
 
 use Fault::*;
@@ -63,6 +67,9 @@ const OF_API_CLIENTS: &[Fault] = &[
     ServerErrors,
     DeletedLease,
 ];
+const OF_DATABASE_CLIENTS: &[Fault] =
+    &[DroppedDatabaseReplies, DatabaseRestart, RequestsHeldPastTheLease, DeletedLease];
+const OF_REPLICAS: &[Fault] = &[SplitBrain, CutOffFollower, LostPart, DamagedPart];
 
 impl Fault {
     pub fn of_controllers() -> Vec<Self> {
@@ -70,9 +77,10 @@ impl Fault {
     }
 
     pub fn of_allocators(rig: &Rig) -> Vec<Self> {
-        let of_store = match rig.disk {
-            Some(_) => vec![FullDisk],
-            None => [OF_API_CLIENTS, &[SplitBrain, CutOffFollower, LostPart, DamagedPart]].concat(),
+        let of_store = match rig.store {
+            StoreKind::Embedded => vec![FullDisk],
+            StoreKind::Kubernetes => [OF_API_CLIENTS, OF_REPLICAS].concat(),
+            StoreKind::Postgres => [OF_DATABASE_CLIENTS, OF_REPLICAS].concat(),
         };
         [OF_ANY_PROCESS, &[DroppedGrpcReplies, LastingClockStep], &of_store].concat()
     }
@@ -86,6 +94,11 @@ impl Fault {
         victim: &Replica,
     ) {
         let Replica { service, api, clock, wire } = victim;
+        if let Some(database) = rig.database.as_ref().filter(|_| wire.is_some())
+            && self.strike_through(database, deployment, victim).await
+        {
+            return;
+        }
         let tamper = async |mischief, period| {
             api.set(mischief);
             sleep(period).await;
@@ -149,7 +162,58 @@ impl Fault {
                 follower.service.ready().await;
             }
             LostPart | DamagedPart => spoil_part(rig, deployment, self == DamagedPart).await,
+            DroppedDatabaseReplies | DatabaseRestart => unreachable!("there is no database"),
         }
+    }
+
+    /// Strikes an allocator that uses `database`. False if the fault is the same as on any store.
+    async fn strike_through(
+        self,
+        database: &Database,
+        deployment: &Deployment,
+        victim: &Replica,
+    ) -> bool {
+        let wire_of = |replica| database.wire(deployment.index_of(replica));
+        match self {
+            CutConnections => victim.wire.iter().chain([wire_of(victim)]).for_each(|it| it.cut()),
+            DroppedDatabaseReplies => {
+                wire_of(victim).lose_replies();
+                sleep(BRIEFLY).await;
+                wire_of(victim).cut();
+            }
+            RequestsHeldPastTheLease => {
+                wire_of(victim).hold_requests(true);
+                sleep(PAST_THE_LEASE).await;
+                wire_of(victim).hold_requests(false);
+            }
+            DatabaseRestart => database.server.restart().await,
+            DeletedLease => {
+                database.server.sql("DELETE FROM cadastre_lease").await;
+                sleep(BRIEFLY).await;
+            }
+            SplitBrain => {
+                let usurper = follower(deployment).await;
+                database.give_own_lease(deployment.index_of(usurper)).await;
+                let_both_lead(deployment, usurper).await;
+                database.take_own_lease(deployment.index_of(usurper)).await;
+                usurper.service.restart();
+            }
+            CutOffFollower => {
+                let follower = follower(deployment).await;
+                wire_of(follower).lose_replies();
+                let is_ready = async || follower.service.is_ready().await;
+                eventually_eq("it to be unready", false, is_ready).await;
+                wire_of(follower).cut();
+                follower.service.ready().await;
+            }
+            LostPart | DamagedPart => {
+                let leader = kill_leader(deployment, async || database.revision().await).await;
+                database.spoil_rows(self == DamagedPart).await;
+                restart_once_mended(leader).await;
+            }
+            _ => return false,
+        }
+        true
     }
 }
 
@@ -170,21 +234,34 @@ async fn follower(deployment: &Deployment) -> &Replica {
     follower
 }
 
-async fn spoil_part(rig: &Rig, deployment: &Deployment, leave_damaged: bool) {
-    let maps = Api::<ConfigMap>::namespaced(rig.cluster.client(), STORE_NAMESPACE);
+/// Kills the leader, and waits until the followers have the revision that `stored` reads. Damage to
+/// what no replica has read yet would be the loss of the only copy.
+async fn kill_leader(
+    deployment: &Deployment,
+    stored: impl AsyncFn() -> anyhow::Result<f64>,
+) -> &Replica {
     for replica in &deployment.replicas {
         replica.service.ready().await;
     }
     let leader = deployment.leader().await;
     leader.service.kill();
-    // Damage to what no replica has read yet would be the loss of the only copy.
     eventually("the followers to have every commit", async || {
-        let head = maps.get_metadata("cadastre-ledger").await?;
+        let stored = stored().await?;
         for follower in deployment.replicas.iter().filter(|it| !std::ptr::eq(*it, leader)) {
-            let revision = follower.service.metric("cadastre_ledger_revision", &[]).await;
-            ensure!(head.annotations()["cadastre.dev/position"].ends_with(&format!("-{revision}")));
+            ensure!(follower.service.metric("cadastre_ledger_revision", &[]).await == stored);
         }
         Ok(())
+    })
+    .await;
+    leader
+}
+
+async fn spoil_part(rig: &Rig, deployment: &Deployment, leave_damaged: bool) {
+    let maps = Api::<ConfigMap>::namespaced(rig.cluster.client(), STORE_NAMESPACE);
+    let leader = kill_leader(deployment, async || {
+        let head = maps.get_metadata("cadastre-ledger").await?;
+        let position = &head.annotations()["cadastre.dev/position"];
+        Ok(position.rsplit('-').next().unwrap_or_default().parse()?)
     })
     .await;
     let parts = ListParams::default().labels("cadastre.dev/ledger=part");
@@ -195,7 +272,11 @@ async fn spoil_part(rig: &Rig, deployment: &Deployment, leave_damaged: bool) {
             maps.create(&Default::default(), &part).await.expect("a damaged part");
         }
     }
-    // It does not start on a store that is still damaged.
+    restart_once_mended(leader).await;
+}
+
+/// It does not start on a store that is still damaged.
+async fn restart_once_mended(leader: &Replica) {
     eventually("the store to be whole again", async || {
         if !leader.service.is_running() {
             leader.service.restart();
@@ -241,14 +322,18 @@ async fn split_brain(deployment: &Deployment) {
     let usurper = follower(deployment).await;
     usurper.api.set(Mischief::OwnLease);
     usurper.api.cut();
+    let_both_lead(deployment, usurper).await;
+    usurper.api.set(Mischief::None);
+    usurper.service.restart();
+}
+
+async fn let_both_lead(deployment: &Deployment, usurper: &Replica) {
     usurper.service.wait_for_metric("leader_election_master_status", &[], 1.0).await;
     for _ in &deployment.replicas {
         // Each time, the clients move on to another replica.
         deployment.replicas.iter().flat_map(|it| &it.wire).for_each(|wire| wire.cut());
         sleep(BRIEFLY).await;
     }
-    usurper.api.set(Mischief::None);
-    usurper.service.restart();
 }
 
 /// The store reuses its own free pages first, so this writes until a commit has really failed.
@@ -285,9 +370,10 @@ pub async fn wipe(rig: &Rig) {
         if rig.ledger().await.is_ok_and(|(_, id)| id != old) {
             return Ok(());
         }
-        match &rig.disk {
-            Some(disk) => std::fs::remove_file(disk.path("data/ledger.redb"))?,
-            None => drop(maps.delete_collection(&Default::default(), &ours).await?),
+        match (&rig.disk, &rig.database) {
+            (Some(disk), _) => std::fs::remove_file(disk.path("data/ledger.redb"))?,
+            (_, Some(database)) => database.wipe().await?,
+            _ => drop(maps.delete_collection(&Default::default(), &ours).await?),
         }
         sleep(BRIEFLY).await;
         anyhow::bail!("there is none yet")

@@ -12,7 +12,7 @@ pub struct Flags {
     pub seed: Option<u64>,
 
     /// The stores to run on, one after the other
-    #[arg(long, value_delimiter = ',', default_value = "kubernetes,embedded")]
+    #[arg(long, value_delimiter = ',', default_value = "kubernetes,embedded,postgres")]
     pub store: Vec<StoreKind>,
 
     /// Go on for at least this many faults on each store; a round, with every kind, is never cut short.

@@ -4,6 +4,7 @@ mod answers;
 mod campaign;
 mod checker;
 mod clients;
+mod database;
 mod disk;
 mod faults;
 mod flags;

@@ -8,7 +8,7 @@ use cadastre_tests::{
     ApiProxy, Authority, Cluster, FakeClock, Program, Service, eventually, free_address,
 };
 
-use crate::{disk::Disk, subjects::Subject, wire::Wire};
+use crate::{database::Database, disk::Disk, subjects::Subject, wire::Wire};
 
 /// Short, so that a run has many takeovers.
 pub const LEASE_SECONDS: u64 = 5;
@@ -20,6 +20,8 @@ pub enum StoreKind {
     Kubernetes,
     /// One allocator, on a disk that fills
     Embedded,
+    /// Three allocators, on a database that restarts
+    Postgres,
 }
 
 pub struct Replica {
@@ -42,6 +44,9 @@ pub struct Rig {
     pub controllers: Vec<Deployment>,
     /// The embedded store's.
     pub disk: Option<Disk>,
+    /// The PostgreSQL store's.
+    pub database: Option<Database>,
+    pub store: StoreKind,
     pub cluster: Cluster,
     pub authority: Authority,
     admin: PathBuf,
@@ -60,6 +65,11 @@ impl Replica {
 }
 
 impl Deployment {
+    /// Where `replica` comes among its replicas.
+    pub fn index_of(&self, replica: &Replica) -> usize {
+        self.replicas.iter().position(|it| std::ptr::eq(it, replica)).expect("one of its own")
+    }
+
     /// Waits for a replica that is doing the work.
     pub async fn leader(&self) -> &Replica {
         let gauge = match self.name {
@@ -89,8 +99,10 @@ impl Rig {
         let authority = Authority::generate();
         let (tls_dir, admin) = (authority.server(), authority.client("root", "cadastre:admins"));
         let disk = if store == StoreKind::Embedded { Some(Disk::mount().await) } else { None };
-        let mut replicas = Vec::new();
-        for _ in 0..if disk.is_some() { 1 } else { 3 } {
+        let (mut replicas, count) = (Vec::new(), if disk.is_some() { 1 } else { 3 });
+        let database =
+            if store == StoreKind::Postgres { Some(Database::start(count).await) } else { None };
+        for at in 0..count {
             let listen = free_address();
             let wire = Wire::start(listen).await;
             let program = Program::binary("allocator")
@@ -98,20 +110,32 @@ impl Rig {
                 .flag("--advertise-address", wire.address.to_string())
                 .flag("--tls-dir", &tls_dir)
                 .flag("--history-max-entries", history.to_string());
-            let program = match &disk {
-                Some(disk) => program.flag("--data-dir", disk.path("data")),
-                None => program.arg("--store=kubernetes").flag("--namespace", STORE_NAMESPACE),
+            let program = match (&disk, &database) {
+                (Some(disk), _) => program.flag("--data-dir", disk.path("data")),
+                (_, Some(it)) => program.arg("--store=postgres").flag("--database", it.url(at)),
+                _ => program.arg("--store=kubernetes").flag("--namespace", STORE_NAMESPACE),
             };
             replicas.push(Replica::start(&cluster, program, Some(wire)).await);
         }
         let allocators = Deployment { name: "allocator", replicas, tls_dir };
-        let mut rig = Self { allocators, controllers: Vec::new(), disk, cluster, authority, admin };
+        let mut rig = Self {
+            allocators,
+            controllers: Vec::new(),
+            disk,
+            database,
+            store,
+            cluster,
+            authority,
+            admin,
+        };
         for subject in subjects {
             // One of each pair is given a list, and the other finds the leader through its Lease.
             let listed = format!("--allocator={}", rig.urls().join(","));
             let discovered = format!("--namespace={STORE_NAMESPACE}");
             let (mut replicas, tls_dir) = (Vec::new(), rig.certify(subject.name(), None));
-            for finding in [&listed, if rig.disk.is_some() { &listed } else { &discovered }] {
+            for finding in
+                [&listed, if store == StoreKind::Kubernetes { &discovered } else { &listed }]
+            {
                 let program = subject.program().arg(finding).flag("--tls-dir", &tls_dir);
                 replicas.push(Replica::start(&rig.cluster, program, None).await);
             }

@@ -16,9 +16,8 @@ use crate::store::{Commit, StoreError};
 const SILENCE: Duration = Duration::from_secs(2);
 
 impl Kubernetes {
-    /// Waits for the writer's next commits, or finds after a while that there are none. `Moved` means
-    /// that they cannot be had: load again.
-    pub async fn follow(&mut self) -> Result<Vec<Commit>, StoreError> {
+    /// See [`SharedStore::follow`](crate::store::SharedStore::follow).
+    pub(super) async fn next_commits(&mut self) -> Result<Vec<Commit>, StoreError> {
         let mut backoff = cadastre_runtime::Backoff::new(Duration::from_millis(100), SILENCE);
         loop {
             match self.next_head().await {

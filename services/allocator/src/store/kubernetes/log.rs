@@ -17,7 +17,7 @@ use super::{
     layout::Placement,
     objects::{Objects, VersionedHead},
 };
-use crate::store::{Commit, Position, StoreError, error::damaged, frame};
+use crate::store::{Commit, StoreError, error::damaged, frame};
 
 /// A ledger in a namespace's ConfigMaps.
 pub struct Kubernetes {
@@ -42,16 +42,6 @@ impl Kubernetes {
         let (seen, saw_last_head, unchecked, last_commit, heads) = Default::default();
         let next_sweep = Instant::now();
         Self { objects, seen, saw_last_head, next_sweep, unchecked, last_commit, heads }
-    }
-
-    /// Where the last load, write or [`Kubernetes::follow`] has left it.
-    pub fn position(&self) -> Position {
-        self.seen.position()
-    }
-
-    /// Takes note that another replica may write from now on.
-    pub fn step_down(&mut self) {
-        self.saw_last_head = false;
     }
 
     fn unreadable(&self, cause: io::Error) -> StoreError {

@@ -18,7 +18,7 @@ use self::{
     format::{Head, write_log},
     objects::VersionedHead,
 };
-use super::{Commit, Position, Role, Store, StoreError, error::damaged};
+use super::{Commit, Position, Role, SharedStore, Store, StoreError, error::damaged};
 
 impl Store for Kubernetes {
     async fn load(&mut self, role: Role, into: &mut Ledger) -> Result<u64, StoreError> {
@@ -97,5 +97,19 @@ impl Store for Kubernetes {
 
     async fn missed_since(&mut self, copy: Position) -> Result<Option<Vec<Commit>>, StoreError> {
         self.complete(copy).await
+    }
+}
+
+impl SharedStore for Kubernetes {
+    fn position(&self) -> Position {
+        self.seen.position()
+    }
+
+    async fn follow(&mut self) -> Result<Vec<Commit>, StoreError> {
+        self.next_commits().await
+    }
+
+    fn step_down(&mut self) {
+        self.saw_last_head = false;
     }
 }

@@ -86,7 +86,7 @@ impl Kubernetes {
                 Err(StoreError::Moved | StoreError::Damaged(_)) => return Ok(None),
                 Err(problem) => return Err(problem),
             },
-            Ok(None) if self.saw_last_head && self.position() == copy => {
+            Ok(None) if self.saw_last_head && self.seen.position() == copy => {
                 tokio::time::sleep(WIPE_TIME).await;
                 if self.objects.part_names().await?.is_empty() {
                     return Err(StoreError::Moved);
