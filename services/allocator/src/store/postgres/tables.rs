@@ -46,11 +46,13 @@ const CREATE_LEASE: &str = "
         lease text NOT NULL
     );";
 
-/// For each table that exists, the privileges that are lacking on it.
+/// Whether each table is there, and which privileges are lacking on it. `to_regclass` ignores the
+/// statement's snapshot, and so could find only some of the tables that another replica is making.
 const SURVEY: &str = "
     SELECT name, current_user::text AS role, current_schema()::text AS schema,
         has_schema_privilege(current_schema(), 'CREATE') AS may_create,
-        to_regclass(name) IS NOT NULL AS present,
+        EXISTS (SELECT FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace
+            WHERE relname = name AND nspname = ANY (current_schemas(false))) AS present,
         (SELECT string_agg(privilege, ', ')
             FROM unnest(ARRAY['SELECT', 'INSERT', 'UPDATE', 'DELETE']) AS privilege
             WHERE NOT has_table_privilege(to_regclass(name), privilege)) AS lacking
