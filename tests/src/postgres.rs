@@ -179,7 +179,10 @@ impl Postgres {
     pub async fn fall_behind(&self, primary: &Self) {
         let written = primary.sql("SELECT pg_current_wal_flush_lsn()").await;
         let until = async |what, sql: &str| {
-            let holds = async || Ok(ensure!(self.sql(sql).await == "t", "not yet"));
+            let holds = async || {
+                ensure!(self.sql(sql).await == "t", "not yet");
+                Ok(())
+            };
             self.process.wait_until(what, holds).await
         };
         until("to catch up", &format!("SELECT pg_last_wal_replay_lsn() >= '{written}'")).await;
