@@ -87,7 +87,9 @@ impl Tenancy {
 
 /// The tenants by namespace, and then by name.
 #[derive(Default)]
-pub struct TenantIndex(RwLock<HashMap<String, BTreeMap<String, Arc<Object<Tenant>>>>>);
+pub struct TenantIndex(RwLock<HashMap<String, ByName>>);
+
+type ByName = BTreeMap<String, Arc<Object<Tenant>>>;
 
 impl TenantIndex {
     pub fn set(&self, old: Option<&Object<Tenant>>, new: Option<&Object<Tenant>>) {

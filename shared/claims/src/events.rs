@@ -36,7 +36,8 @@ pub enum Event<C: Controller> {
     Written(Key, Result<(), ApiFailure>),
 }
 
-type LiveRead<C> = (Option<Object<<C as Controller>::Owner>>, <C as Controller>::Related);
+pub(crate) type LiveRead<C> =
+    (Option<Object<<C as Controller>::Owner>>, <C as Controller>::Related);
 
 /// Why a call to the API server failed.
 #[derive(Clone, Debug, PartialEq, Eq)]

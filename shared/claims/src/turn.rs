@@ -16,6 +16,9 @@ use crate::{
 /// Our own releases wake waiting owners at once. This catches room that others make in the ledger.
 const FULL_POOL_POLL: Duration = Duration::from_secs(15);
 
+/// An object, if there is one.
+type Shared<T> = Option<Arc<Object<T>>>;
+
 /// What a turn goes by.
 pub struct Facts<'a, C: Controller, T> {
     pub cache: &'a Cache<C>,
@@ -437,10 +440,7 @@ impl<C: Controller> Turn<C> {
         };
     }
 
-    pub fn read(
-        &mut self,
-        result: Result<(Option<Arc<Object<C::Owner>>>, C::Related), ApiFailure>,
-    ) {
+    pub fn read(&mut self, result: Result<(Shared<C::Owner>, C::Related), ApiFailure>) {
         let Awaited::Read(claims) = std::mem::take(&mut self.awaited) else { return };
         match result {
             Ok((owner, related)) => {

@@ -7,6 +7,7 @@ mod cleanup;
 mod guards;
 mod hub;
 mod install;
+mod postgres;
 mod render;
 
 use std::path::{Path, PathBuf};

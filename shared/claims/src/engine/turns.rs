@@ -8,7 +8,8 @@ use std::{
 
 use super::state::{Engine, Hold, MAX_CALLS, Tag, WATCH_PATIENCE};
 use crate::{
-    ApiFailure, Controller, Key, Object, Outcome, Step,
+    ApiFailure, Controller, Key, Outcome, Step,
+    events::LiveRead,
     queue::backoff,
     turn::{Action, Facts, Turn},
 };
@@ -77,11 +78,7 @@ impl<C: Controller> Engine<C> {
         }
     }
 
-    pub(super) fn read(
-        &mut self,
-        key: Key,
-        result: Result<(Option<Object<C::Owner>>, C::Related), ApiFailure>,
-    ) {
+    pub(super) fn read(&mut self, key: Key, result: Result<LiveRead<C>, ApiFailure>) {
         let Some(turn) = self.turns.get_mut(&key) else { return };
         self.calls -= 1;
         let result = result.map(|(owner, related)| (owner.map(Arc::new), related));
