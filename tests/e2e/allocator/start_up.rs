@@ -53,12 +53,12 @@ async fn a_store_that_is_locked_damaged_or_newer_stops_it_and_is_never_replaced(
     transaction
         .open_table(redb::TableDefinition::<&str, u64>::new("meta"))
         .unwrap()
-        .insert("format", 3)
+        .insert("format", 99)
         .unwrap();
     transaction.commit().unwrap();
     drop(database);
     let log = refusal(&[&dir]).await;
-    assert!(log.contains("has format 3") && log.contains("run a newer release"), "{log}");
+    assert!(log.contains("has format 99") && log.contains("run a newer release"), "{log}");
 
     fs::write(&file, &sound).unwrap();
     allocator.restart();

@@ -210,7 +210,7 @@ async fn the_kubernetes_store_conforms_stays_small_and_is_loud_about_damage() {
 
     for (patch, cause) in [
         (json!({"data": {"crc32": "0"}}), "fails its checksum"),
-        (json!({"data": {"format": "3"}}), "has format 3"),
+        (json!({"data": {"format": "99"}}), "has format 99"),
     ] {
         maps.patch("cadastre-ledger", &Default::default(), &Patch::Merge(patch)).await.unwrap();
         assert!(refusal().await.contains(cause));
