@@ -79,6 +79,9 @@
 {{- if and (eq $hub.service.type "NodePort") (not $hub.address) }}
 {{- fail "with hub.service.type=NodePort, set hub.address to a name of the Nodes and hub.service.nodePort" }}
 {{- end }}
+{{- if eq ($hub.service.spec.sessionAffinity | default "") "ClientIP" }}
+{{- fail "hub.service.spec.sessionAffinity=ClientIP could tie a cluster to a follower for good: remove it" }}
+{{- end }}
 {{- if and $hub.service.nodePort (not (has $hub.service.type (list "NodePort" "LoadBalancer"))) }}
 {{- fail "hub.service.nodePort needs hub.service.type=NodePort or LoadBalancer" }}
 {{- end }}

@@ -3,7 +3,7 @@
 //! The cluster's own certificate starts in a Secret that Helm owns, and is renewed into another, so
 //! that an upgrade with the same old values takes nothing back. With it, one is asked for each service.
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, anyhow, ensure};
 use cadastre_certificates::{Credentials, Membership, SigningRequest};
 use cadastre_client::{Client, Config, Replicas, Tls, TlsPem};
 use jiff::Timestamp;
@@ -43,6 +43,9 @@ pub async fn round(
             if is_current { Ok(None) } else { ask(hub, &cluster, service).await.map(Some) }
         };
         match secrets.settle(secret, replacement).await {
+            Ok(credentials) if credentials.membership().is_err() => problems.push(anyhow!(
+                "the Secret {secret} was not written by cert-issuer, and holds no certificate from the hub; delete it"
+            )),
             Ok(credentials) => report(manager, credentials.expiry()),
             Err(problem) => problems.push(problem),
         }

@@ -119,6 +119,12 @@ pub struct Authority {
 }
 
 impl Authority {
+    /// How much longer it lasts. What it signs must be renewed before then, or could not be at all.
+    pub fn remaining(&self, now: Timestamp) -> Duration {
+        let expiry = inspect(&self.certificate, |it| Ok(it.validity().not_after.timestamp()));
+        Duration::from_secs((expiry.unwrap_or_default() - now.as_second()).max(0).unsigned_abs())
+    }
+
     /// What the authority's Secret should hold instead of `current`, if anything. A renewal keeps the
     /// key and the name, so that old and new certificates trust each other while they spread.
     pub fn replacement(

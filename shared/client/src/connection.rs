@@ -2,7 +2,10 @@
 
 use std::{sync::Arc, time::Duration};
 
-use cadastre_api::v1::{self, Reason};
+use cadastre_api::{
+    Refusal,
+    v1::{self, Reason},
+};
 use tokio::{
     sync::Mutex,
     time::{Instant, sleep, timeout},
@@ -13,6 +16,8 @@ pub(crate) use crate::stub::Stub;
 use crate::{Config, Error, Replicas, Tls, error::chain};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
+/// How many replicas may refer a call to the leader before that counts against its tries.
+const FOLLOWERS: usize = 4;
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
 /// How long a referral may hang before the leader is also looked for behind the listed addresses.
 const HEAD_START: Duration = Duration::from_millis(250);
@@ -78,7 +83,7 @@ impl Client {
             Replicas::Discovered(_) => 2,
         };
         let give_up = Instant::now() + self.config.patience;
-        let mut tried = 0;
+        let (mut tried, mut spare) = (0, FOLLOWERS);
         loop {
             let error = match self.attempt(&send).await {
                 Ok(reply) => return Ok(reply),
@@ -89,7 +94,12 @@ impl Client {
                 Error::Unanswered(_) => doubt == Doubt::Retry,
                 other => other.reason() == Some(Reason::NotLeader),
             };
-            tried += 1;
+            // Endpoints are discovered one by one, so a follower among them must not use up a try.
+            let is_referred = error.refusal().is_some_and(|refusal| refusal.leader.is_some());
+            match spare.checked_sub(1).filter(|_| is_referred) {
+                Some(left) => spare = left,
+                None => tried += 1,
+            }
             if !again || (tried >= tries && Instant::now() >= give_up) {
                 return Err(error);
             }
@@ -172,19 +182,24 @@ impl Client {
     /// is found before a write is put in doubt. Also says whether that replica leads.
     async fn connect(&self, url: &str) -> Result<(Stub, bool), Error> {
         let endpoint = self.config.endpoint(url)?;
+        let unreachable = |cause: String| Error::Unreachable(format!("{url}: {cause}"));
         let greet = async {
-            let channel = endpoint.connect().await.map_err(|it| chain(&it, it.to_string()))?;
+            let channel =
+                endpoint.connect().await.map_err(|it| unreachable(chain(&it, it.to_string())))?;
             let mut stub = Stub::new(channel).max_decoding_message_size(MAX_REPLY_BYTES);
             let status = stub.get_status(v1::GetStatusRequest {}).await;
             let hint =
                 if self.config.tls.is_none() { " (if it uses TLS, set --tls-dir)" } else { "" };
-            status
-                .map(|it| (stub, it.get_ref().leading))
-                .map_err(|it| chain(&it, it.message().into()) + hint)
+            status.map(|it| (stub, it.get_ref().leading)).map_err(|it| {
+                match Refusal::from_status(&it) {
+                    // Dialling again at once would not change that.
+                    Some(refusal) if refusal.reason == Reason::Forbidden => refusal.into(),
+                    _ => unreachable(chain(&it, it.message().into()) + hint),
+                }
+            })
         };
         let greeted = timeout(CONNECT_TIMEOUT, greet).await;
-        let greeted = greeted.unwrap_or_else(|_| Err(format!("no answer in {CONNECT_TIMEOUT:?}")));
-        greeted.map_err(|cause| Error::Unreachable(format!("{url}: {cause}")))
+        greeted.unwrap_or_else(|_| Err(unreachable(format!("no answer in {CONNECT_TIMEOUT:?}"))))
     }
 }
 

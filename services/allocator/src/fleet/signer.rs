@@ -81,13 +81,14 @@ impl Signer {
         membership: Membership,
     ) -> Result<(IssuedCertificate, Scope), Refusal> {
         let now = jiff::Timestamp::now();
-        let certificate = (self.authority.certify(request, &membership, now, self.lifetime))
+        let lifetime = self.lifetime.min(self.authority.remaining(now));
+        let certificate = (self.authority.certify(request, &membership, now, lifetime))
             .map_err(|error| Refusal::new(Reason::Invalid, format!("{error:#}")))?;
         let trusted = self.server.verify(&certificate);
         trusted
             .context("its ca.crt does not trust what its authority signs")
             .map_err(cannot_sign)?;
         let issued = IssuedCertificate { certificate, authorities: self.server.authorities() };
-        Ok((issued, Scope { membership, expires: Time::from(now) + self.lifetime }))
+        Ok((issued, Scope { membership, expires: Time::from(now) + lifetime }))
     }
 }

@@ -43,8 +43,8 @@ pub async fn write_snapshot(
 /// Deletes other snapshots, and the commits that the head's covers, a few at a time. The caller must
 /// not be writing a snapshot.
 pub async fn sweep(connection: &mut Connection, head: Head) -> Result<(), StoreError> {
-    // A later writer makes a snapshot only after it has taken the head. They are deleted by id, so a
-    // statement that lands late cannot take one that was begun since.
+    // They are deleted by id, so a statement that lands late cannot take one that was begun since. It
+    // looks at the head again, as it may land on a promoted standby, or after another has mended the store.
     let sql = "SELECT DISTINCT part.snapshot FROM cadastre_snapshot part, cadastre_head head
         WHERE head.term = $1 AND part.snapshot <> head.snapshot";
     let mut unnamed = Vec::new();
@@ -52,8 +52,10 @@ pub async fn sweep(connection: &mut Connection, head: Head) -> Result<(), StoreE
     connection.each(sql, &[(&head.term, Type::INT8)], collect).await?;
     for id in unnamed {
         let sql = "DELETE FROM cadastre_snapshot WHERE snapshot = $1 AND part IN
-            (SELECT part FROM cadastre_snapshot WHERE snapshot = $1 LIMIT 50) RETURNING part";
-        while connection.row(sql, &[(&id, Type::INT8)]).await?.is_some() {}
+            (SELECT part FROM cadastre_snapshot WHERE snapshot = $1 LIMIT 50)
+            AND EXISTS (SELECT FROM cadastre_head WHERE term = $2 AND snapshot <> $1) RETURNING part";
+        while connection.row(sql, &[(&id, Type::INT8), (&head.term, Type::INT8)]).await?.is_some() {
+        }
     }
 
     let sql = format!(

@@ -114,6 +114,13 @@ impl Settings {
         for &mode in if is_socket { &[SslMode::Disable] } else { self.tls.attempts } {
             match config.ssl_mode(mode).connect(tls.clone()).await {
                 Ok((client, connection)) => {
+                    if let (SslMode::Disable, Some(problem)) = (mode, problems.last()) {
+                        tracing::warn!(
+                            host,
+                            problem,
+                            "connected to the database without TLS, as sslmode allows"
+                        );
+                    }
                     return Ok(Link { client, tls, task: tokio::spawn(connection).abort_handle() });
                 }
                 Err(error) => problems.push(describe(&error)),
