@@ -1,5 +1,7 @@
-//! Protobuf, which built-in kinds have. It costs the API server much less to write than JSON, and
-//! fields that are not declared here are skipped by their length.
+//! Protobuf, which built-in kinds have and kube does not read. Fields that are not declared here are
+//! skipped by their length. In `make bench B=watch` a list of 5,000 Nodes is 25 MB, and 33 MB as JSON,
+//! for the same CPU of the API server's. So it is worth its tags only where the first grant waits for
+//! such lists.
 //!
 //! The tags are those of `generated.proto` in apimachinery's `runtime` and `meta/v1`.
 
