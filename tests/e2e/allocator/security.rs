@@ -54,9 +54,11 @@ async fn the_certificate_says_what_a_caller_may_do() {
     let other = Authority::generate();
     let stranger = other.client("root", "cadastre:admins");
     std::fs::copy(authority.server().join("ca.crt"), stranger.join("ca.crt")).unwrap();
-    for dir in [None, Some(stranger), Some(authority.client("nobody", "system:masters"))] {
+    for dir in [None, Some(stranger)] {
         assert!(is_shut_out(client(&allocator, dir)).await);
     }
+    let roleless = client(&allocator, Some(authority.client("nobody", "system:masters")));
+    assert_eq!(reason(roleless.status().await), Some(Reason::Forbidden));
     let log = allocator.log();
     for parts in [
         ["refused", "\"bob\" (manager)"],
