@@ -1,27 +1,12 @@
-//! Who a caller is, and what that lets it do.
+//! What a caller may do.
 
 use std::{fmt, sync::Arc};
 
 use cadastre_api::{ADMIN_MANAGER, Refusal, v1::Reason};
-use cadastre_certificates::{CLUSTERS, Membership};
-use cadastre_ledger::{Ledger, Name, Time};
-use x509_parser::{parse_x509_certificate, x509::AttributeTypeAndValue};
+use cadastre_ledger::{Ledger, Name};
+use cadastre_server::{Peer, Role};
 
 use crate::fleet::Scope;
-
-/// Each includes the reading that the one before may do.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Role {
-    /// A valid certificate that gives no role.
-    Stranger,
-    /// It reads and writes within its scope.
-    Cluster,
-    Reader,
-    Manager,
-    Admin,
-    /// There is no TLS, so nobody can be told apart.
-    Anyone,
-}
 
 /// What a call needs.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -46,41 +31,14 @@ impl fmt::Display for Caller {
     }
 }
 
-fn text<'a>(attribute: &AttributeTypeAndValue<'a>) -> Option<&'a str> {
-    attribute.as_str().ok()
+impl From<Peer> for Caller {
+    fn from(Peer { name, role, membership }: Peer) -> Self {
+        let scope = membership.map(|(membership, expires)| Scope { membership, expires }.into());
+        Self { name, role, scope }
+    }
 }
 
 impl Caller {
-    pub fn anonymous() -> Self {
-        Self { name: Name::new_static("anonymous"), role: Role::Anyone, scope: None }
-    }
-
-    /// The subject of a verified certificate: its common name, and the role in its organisation.
-    pub fn certified(der: &[u8]) -> Self {
-        let Ok((_, certificate)) = parse_x509_certificate(der) else {
-            return Self { name: Name::default(), role: Role::Stranger, scope: None };
-        };
-        let subject = certificate.subject();
-        let membership = Membership::of(&certificate);
-        let roles = subject.iter_organization().filter_map(|attribute| match text(attribute)? {
-            CLUSTERS if membership.is_some() => Some(Role::Cluster),
-            "cadastre:readers" => Some(Role::Reader),
-            "cadastre:managers" => Some(Role::Manager),
-            "cadastre:admins" => Some(Role::Admin),
-            _ => None,
-        });
-        // A connection can outlive the certificate that opened it.
-        let role =
-            roles.max().filter(|_| certificate.validity().is_valid()).unwrap_or(Role::Stranger);
-        let expires = Time(certificate.validity().not_after.timestamp().saturating_mul(1000));
-        let scope = membership.filter(|_| role == Role::Cluster);
-        Self {
-            name: subject.iter_common_name().find_map(text).unwrap_or_default().into(),
-            role,
-            scope: scope.map(|membership| Scope { membership, expires }.into()),
-        }
-    }
-
     /// What narrows its view, if anything does.
     pub fn scope(&self) -> Option<&Arc<Scope>> {
         self.scope.as_ref()

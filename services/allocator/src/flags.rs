@@ -8,6 +8,7 @@ use std::{
 
 use anyhow::{bail, ensure};
 use cadastre_ledger::Retention;
+use cadastre_postgres::Secret;
 use cadastre_runtime::{flags, lease::LeaseFlags};
 
 use crate::{fleet::HubFlags, replica::Staleness, store::Database};
@@ -20,22 +21,6 @@ pub(crate) enum StoreKind {
     Kubernetes,
     /// Tables at --database, for several replicas, with no Kubernetes
     Postgres,
-}
-
-/// Text that may hold a password. It is parsed after the flags, whose errors repeat what was given.
-#[derive(Clone)]
-struct Secret(String);
-
-impl From<String> for Secret {
-    fn from(text: String) -> Self {
-        Self(text)
-    }
-}
-
-impl std::fmt::Debug for Secret {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("<hidden>")
-    }
 }
 
 /// Holds the ledger of who has which IP address, and serves it over gRPC.

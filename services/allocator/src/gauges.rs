@@ -7,6 +7,7 @@ use cadastre_runtime::{
     ScrapeHook, Service,
     metrics::{float_gauge, gauge},
 };
+use cadastre_server::tls::Credentials;
 use prometheus::{GaugeVec, IntGaugeVec};
 use tokio::{runtime::Handle, task::block_in_place, time::timeout};
 
@@ -14,7 +15,6 @@ use crate::{
     fleet::{Hub, outside},
     metrics::NO_LABELS,
     replica::{LedgerState, Replica},
-    tls::Credentials,
 };
 
 /// A scrape waits this long for a commit, and then shows the figures of the one before.

@@ -9,10 +9,10 @@ mod metrics;
 mod replica;
 mod reserved;
 pub mod store;
-mod tls;
 
 use anyhow::Context;
 use cadastre_runtime::{Service, kubernetes, lease::Election};
+use cadastre_server::tls;
 use tokio::net::TcpListener;
 
 pub use self::flags::Flags;

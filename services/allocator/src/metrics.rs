@@ -3,25 +3,10 @@
 use std::sync::LazyLock;
 
 use cadastre_runtime::metrics::{counter, histogram};
-use prometheus::{Histogram, HistogramVec, IntCounter, IntCounterVec};
+pub use cadastre_server::{REFUSALS, REQUEST_SECONDS, REQUESTS};
+use prometheus::{Histogram, IntCounter, IntCounterVec};
 
 pub const NO_LABELS: &[&str] = &[];
-
-pub static REQUESTS: LazyLock<IntCounterVec> = LazyLock::new(|| {
-    counter("cadastre_grpc_requests_total", "Calls to the allocator.", &["method", "code"])
-});
-
-pub static REQUEST_SECONDS: LazyLock<HistogramVec> = LazyLock::new(|| {
-    histogram(
-        "cadastre_grpc_request_duration_seconds",
-        "Time to answer a call or to open a stream.",
-        &["method"],
-    )
-});
-
-pub static REFUSALS: LazyLock<IntCounterVec> = LazyLock::new(|| {
-    counter("cadastre_refusals_total", "Refused connections, calls and items.", &["reason"])
-});
 
 pub static COMMIT_SECONDS: LazyLock<Histogram> = LazyLock::new(|| {
     histogram("cadastre_store_commit_duration_seconds", "Time to make a commit durable.", &[])

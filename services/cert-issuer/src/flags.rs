@@ -33,6 +33,10 @@ pub struct Flags {
     #[arg(long, value_name = "NAME", default_value = "cadastre-reader-tls")]
     reader_secret: String,
 
+    /// The Secret of ip-history's certificate [default: none is made]
+    #[arg(long, value_name = "NAME")]
+    history_secret: Option<String>,
+
     /// A manager and the Secret of its certificate, as in kubernetes/node-ipam=node-ipam-tls; repeatable
     #[arg(long, value_name = "NAME=SECRET", value_delimiter = ',', value_parser = manager)]
     pub manager: Vec<(String, String)>,
@@ -73,6 +77,7 @@ impl Flags {
             (&self.admin_secret, Subject::client("admin", "cadastre:admins")),
             (&self.reader_secret, Subject::client("reader", "cadastre:readers")),
         ];
+        wanted.extend(self.history_secret.as_deref().map(|it| (it, Subject::history())));
         for (name, secret) in &self.manager {
             wanted.push((secret, Subject::client(name, "cadastre:managers")));
         }

@@ -23,8 +23,8 @@ use crate::{
 };
 
 const FINALIZERS: &str = "cadastre.dev/";
-const CONTROLLERS: [&str; 6] =
-    ["node-ipam", "ip-repair", "pool-ipam", "route-sync", "lb-sync", "node-sync"];
+const CONTROLLERS: [&str; 7] =
+    ["node-ipam", "ip-repair", "pool-ipam", "route-sync", "lb-sync", "node-sync", "ip-history"];
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -10,6 +10,10 @@ use kube::config::{KubeConfigOptions, Kubeconfig};
 
 use crate::installation::Installation;
 
+#[derive(Debug, thiserror::Error)]
+#[error("no allocator has run in the namespace {0}")]
+struct NoAllocator(String);
+
 #[derive(Clone, clap::Args)]
 pub struct Connect {
     /// The allocator's replicas [default: the one in the kubeconfig's cluster, else http://127.0.0.1:7420]
@@ -55,6 +59,14 @@ impl Connect {
         installation.client(self.tls_dir.clone().map(Tls::Dir)).await.map(Some)
     }
 
+    /// As [`Connect::allocator_of`], where a namespace with no allocator is no mistake.
+    pub(crate) async fn allocator_if_installed(&self) -> anyhow::Result<Option<Client>> {
+        match self.allocator_of(self.contexts.first().map(String::as_str)).await {
+            Err(error) if error.is::<NoAllocator>() => Ok(None),
+            found => found,
+        }
+    }
+
     /// The URLs at which other clusters reach the allocator, as far as the flags or the chart tell.
     pub(crate) async fn hub_urls(&self) -> anyhow::Result<Vec<String>> {
         if let Some(Replicas::Listed(urls)) = &self.allocator {
@@ -80,7 +92,7 @@ impl Connect {
         };
         let found = Installation::find(cluster, namespace).await?;
         if let (None, Some(namespace)) = (&found, namespace) {
-            bail!("no allocator has run in the namespace {namespace}");
+            bail!(NoAllocator(namespace.into()));
         }
         Ok(found)
     }

@@ -1,14 +1,15 @@
-//! The allocator that runs in a cluster, reached with nothing but a kubeconfig.
+//! The allocator and ip-history that run in a cluster, reached with nothing but a kubeconfig.
 //!
-//! Its Lease names the leader, a port-forward carries the connection, and the certificate comes from
+//! The allocator's Lease names the leader, a port-forward carries the connection, and the certificate comes from
 //! the strongest Secret that the user may read. So Kubernetes RBAC decides what the user may do.
-//! Replicas that elect through PostgreSQL have no Lease here, so their Service's endpoints are tried.
+//! Replicas that elect through PostgreSQL have no Lease here, so their Service's endpoints are tried,
+//! as ip-history's are.
 
 use std::{net::Ipv4Addr, sync::Arc};
 
 use anyhow::{Context, anyhow, bail};
 use cadastre_api::{LEASE, LEASE_ADDRESS};
-use cadastre_client::{Client, Config, Replicas, Tls, TlsPem};
+use cadastre_client::{Client, Config, History, Replicas, Tls, TlsPem};
 use cadastre_runtime::{
     endpoints::{Endpoint, Endpoints},
     kubernetes::{describe, status_code},
@@ -28,6 +29,8 @@ const SECRETS: [&str; 2] = ["adminSecret", "readerSecret"];
 const HUB_SERVICE: &str = "cadastre-hub";
 /// Its key that names the allocator's Service, if there is no Lease to go by.
 const SERVICE: &str = "allocatorService";
+/// Its key that names ip-history's Service.
+const HISTORY_SERVICE: &str = "historyService";
 const ASK: &str = "ask to be bound to the Role cadastre-reader or cadastre-admin there";
 
 #[derive(Clone)]
@@ -59,15 +62,15 @@ fn service_address(service: Service) -> Option<String> {
     Some(if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") })
 }
 
-fn service_in(access: &ConfigMap) -> Option<&String> {
-    access.data.as_ref()?.get(SERVICE)
+fn setting<'a>(access: &'a ConfigMap, key: &str) -> Option<&'a String> {
+    access.data.as_ref()?.get(key)
 }
 
-/// The namespaces that `api` shows to have an allocator with no Lease.
-async fn without_lease(api: Api<ConfigMap>) -> anyhow::Result<Vec<String>> {
+/// The namespaces in which `api` shows the chart's ConfigMap to have `key`.
+async fn namespaces_with(key: &str, api: Api<ConfigMap>) -> anyhow::Result<Vec<String>> {
     match api.list(&ListParams::default().fields(&format!("metadata.name={ACCESS}"))).await {
         Ok(maps) => {
-            let named = maps.iter().filter(|it| service_in(it).is_some());
+            let named = maps.iter().filter(|it| setting(it, key).is_some());
             Ok(named.filter_map(ResourceExt::namespace).collect())
         }
         Err(error) if is_forbidden(&error) => Ok(Vec::new()),
@@ -84,11 +87,14 @@ impl Installation {
         let first = namespace.unwrap_or(DEFAULT_NAMESPACE);
         match Api::<Lease>::namespaced(cluster.clone(), first).get_opt(LEASE).await {
             Ok(Some(_)) => return Ok(Some(Self { cluster, namespace: first.into() })),
-            Ok(None) => match without_lease(Api::namespaced(cluster.clone(), first)).await?.pop() {
-                Some(namespace) => return Ok(Some(Self { cluster, namespace })),
-                None if namespace.is_some() => return Ok(None),
-                None => {}
-            },
+            Ok(None) => {
+                match namespaces_with(SERVICE, Api::namespaced(cluster.clone(), first)).await?.pop()
+                {
+                    Some(namespace) => return Ok(Some(Self { cluster, namespace })),
+                    None if namespace.is_some() => return Ok(None),
+                    None => {}
+                }
+            }
             Err(error) if is_forbidden(&error) => {
                 // Anyone may ask which APIs there are.
                 let ours = cluster.list_api_group_resources("cadastre.dev/v1").await;
@@ -108,7 +114,25 @@ impl Installation {
             Err(error) if is_forbidden(&error) => Vec::new(),
             Err(error) => return Err(failed(error)),
         };
-        namespaces.extend(without_lease(Api::all(cluster.clone())).await?);
+        namespaces.extend(namespaces_with(SERVICE, Api::all(cluster.clone())).await?);
+        Self::only(cluster, namespaces)
+    }
+
+    /// As [`Installation::find`], for ip-history.
+    pub async fn with_history(
+        cluster: kube::Client,
+        namespace: Option<&str>,
+    ) -> anyhow::Result<Option<Self>> {
+        let first = namespace.unwrap_or(DEFAULT_NAMESPACE);
+        let mut namespaces =
+            namespaces_with(HISTORY_SERVICE, Api::namespaced(cluster.clone(), first)).await?;
+        if namespaces.is_empty() && namespace.is_none() {
+            namespaces = namespaces_with(HISTORY_SERVICE, Api::all(cluster.clone())).await?;
+        }
+        Self::only(cluster, namespaces)
+    }
+
+    fn only(cluster: kube::Client, mut namespaces: Vec<String>) -> anyhow::Result<Option<Self>> {
         namespaces.sort();
         namespaces.dedup();
         match &namespaces[..] {
@@ -134,13 +158,25 @@ impl Installation {
         };
         // Without the chart, the allocator need not be in a Pod.
         let in_pod = access.is_some();
-        let endpoints = (access.as_ref().and_then(service_in))
+        let endpoints = (access.as_ref().and_then(|it| setting(it, SERVICE)))
             .map(|service| Endpoints::new(self.cluster.clone(), &self.namespace, service));
         let replicas = Replicas::Discovered(Arc::new(move || match endpoints.clone() {
             Some(endpoints) => Box::pin(self.clone().next_replica(endpoints)),
             None => Box::pin(self.clone().leader(in_pod)),
         }));
         Ok(Client::new(Config { tls, ..Config::new(replicas) }))
+    }
+
+    /// A client of ip-history, with credentials as for [`Installation::client`].
+    pub async fn history(self, tls: Option<Tls>) -> anyhow::Result<Option<History>> {
+        let access = self.api::<ConfigMap>().get(ACCESS).await.map_err(failed)?;
+        let Some(service) = setting(&access, HISTORY_SERVICE) else { return Ok(None) };
+        let tls = if tls.is_some() { tls } else { self.certificate(&access).await?.map(Tls::Pem) };
+        let endpoints = Endpoints::new(self.cluster.clone(), &self.namespace, service);
+        let replicas = Replicas::Discovered(Arc::new(move || {
+            Box::pin(self.clone().next_replica(endpoints.clone()))
+        }));
+        Ok(Some(History::new(Config { tls, ..Config::new(replicas) })))
     }
 
     /// The `host:port` that the chart has given it for other clusters.
@@ -166,7 +202,7 @@ impl Installation {
     /// `None` if TLS is off.
     async fn certificate(&self, access: &ConfigMap) -> anyhow::Result<Option<TlsPem>> {
         let mut problem = None;
-        for name in SECRETS.iter().filter_map(|key| access.data.as_ref()?.get(*key)) {
+        for name in SECRETS.iter().filter_map(|key| setting(access, key)) {
             let mut files = match self.api::<Secret>().get(name).await {
                 Ok(secret) => secret.data.unwrap_or_default(),
                 Err(error) if matches!(status_code(&error), Some(403 | 404)) => {

@@ -21,9 +21,11 @@ mod completion;
 mod conflicts;
 mod crds;
 mod delegations;
+mod enrich;
 mod exit;
 mod export;
 mod globals;
+mod history;
 mod import;
 mod installation;
 mod map;
@@ -31,13 +33,16 @@ mod pools;
 mod rebind;
 mod release;
 mod reserve;
+mod sources;
 mod survey;
+mod tenures;
+mod times;
 mod watch;
 mod whois;
 
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser};
+use clap::{CommandFactory, FromArgMatches, Parser, parser::ValueSource};
 
 use self::{
     exit::{CLOSED_PIPE, FAILED},
@@ -62,6 +67,10 @@ enum Command {
     Map(map::Args),
     /// Say who holds an address, or who held it
     Whois(whois::Args),
+    /// List who has had an address, or which addresses a Pod, workload, Node or Service has had
+    History(history::Args),
+    /// Add to each row of a log who had its addresses at its time
+    Enrich(enrich::Args),
     /// List pools with their usage, or create and delete your own
     #[command(alias = "pool")]
     Pools(pools::Args),
@@ -100,6 +109,8 @@ async fn run(Cli { command, globals }: Cli) -> anyhow::Result<ExitCode> {
         Command::Check(args) => return args.run(&globals).await,
         Command::Map(args) => args.run(&globals).await?,
         Command::Whois(args) => args.run(&globals).await?,
+        Command::History(args) => args.run(globals).await?,
+        Command::Enrich(args) => args.run(&globals).await?,
         Command::Pools(args) => args.run(&globals).await?,
         Command::Claims(args) => args.run(&globals).await?,
         Command::Conflicts(args) => args.run(&globals).await?,
@@ -120,7 +131,11 @@ async fn run(Cli { command, globals }: Cli) -> anyhow::Result<ExitCode> {
 
 /// Runs the command line of this process.
 pub async fn main() -> ExitCode {
-    match run(Cli::parse()).await {
+    let matches = Cli::command().get_matches();
+    let mut cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    cli.globals.is_namespace_typed =
+        matches.value_source("namespace") == Some(ValueSource::CommandLine);
+    match run(cli).await {
         Ok(code) => code,
         Err(error) if error.is::<output::ClosedPipe>() => CLOSED_PIPE.into(),
         Err(error) => {

@@ -105,6 +105,11 @@ impl Table {
         Self(vec![headings.iter().map(ToString::to_string).collect()])
     }
 
+    /// Whether it has nothing but its headings.
+    pub fn is_empty(&self) -> bool {
+        self.0.len() == 1
+    }
+
     pub fn row(&mut self, cells: &[&dyn Display]) {
         let cell = |it| Some(escape(it)).filter(|it| !it.is_empty()).unwrap_or_else(|| "-".into());
         self.0.push(cells.iter().map(cell).collect());

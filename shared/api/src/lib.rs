@@ -25,6 +25,12 @@ pub mod v1 {
 /// The encoded descriptors of the API, for reflection.
 pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));
 
+/// The same for ip-history's API.
+pub const HISTORY_DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/history.bin"));
+
+/// The name in ip-history's certificate, unless it has the allocator's.
+pub const HISTORY_SERVER_NAME: &str = "ip-history.cadastre.dev";
+
 /// The name in the allocator's certificate, whatever address it is reached at.
 pub const SERVER_NAME: &str = "allocator.cadastre.dev";
 
@@ -54,6 +60,8 @@ pub mod limits {
     pub const LOOKUP: usize = 1000;
     /// Records in one import.
     pub const IMPORT: usize = 5_000_000;
+    /// Addresses in one request for an extract.
+    pub const EXTRACT: usize = 10_000;
     /// Proofs in one confirmation.
     pub const PROOFS: usize = 20_000;
 }

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
+use cadastre_api::{HISTORY_SERVER_NAME, SERVER_NAME};
 use jiff::Timestamp;
 use rcgen::{
     BasicConstraints, CertificateParams, CertificateSigningRequestParams, DistinguishedName,
@@ -12,6 +13,7 @@ use x509_parser::{certificate::X509Certificate, pem::parse_x509_pem, x509::Attri
 
 use crate::{CLUSTERS, Membership};
 
+const HISTORY: &str = "ip-history";
 const AUTHORITY_LIFETIME: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
 /// A certificate is valid from this long ago, for Nodes whose clocks are behind.
 const BACKDATE: Duration = Duration::from_secs(3600);
@@ -32,17 +34,24 @@ pub struct Subject {
     /// Its common name.
     pub name: String,
     group: Option<&'static str>,
+    /// The name that it serves under.
+    server: Option<&'static str>,
 }
 
 impl Subject {
     /// The server.
     pub fn allocator() -> Self {
-        Self { name: "allocator".into(), group: None }
+        Self { name: "allocator".into(), group: None, server: Some(SERVER_NAME) }
+    }
+
+    /// ip-history, which serves, and reads the ledger.
+    pub fn history() -> Self {
+        Self { server: Some(HISTORY_SERVER_NAME), ..Self::client(HISTORY, "cadastre:readers") }
     }
 
     /// A client.
     pub fn client(name: &str, group: &'static str) -> Self {
-        Self { name: name.into(), group: Some(group) }
+        Self { name: name.into(), group: Some(group), server: None }
     }
 }
 
@@ -54,6 +63,12 @@ fn params(name: &str, now: Timestamp, lifetime: Duration) -> CertificateParams {
     params.distinguished_name = DistinguishedName::new();
     params.distinguished_name.push(DnType::CommonName, name);
     params
+}
+
+fn serve_as(params: &mut CertificateParams, name: &str) -> anyhow::Result<()> {
+    params.subject_alt_names.push(rcgen::SanType::DnsName(name.try_into()?));
+    params.extended_key_usages.push(ExtendedKeyUsagePurpose::ServerAuth);
+    Ok(())
 }
 
 fn inspect<T>(
@@ -188,11 +203,8 @@ impl Authority {
         if let Some(group) = subject.group {
             params.distinguished_name.push(DnType::OrganizationName, group);
             params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ClientAuth];
-        } else {
-            let name = cadastre_api::SERVER_NAME.try_into()?;
-            params.subject_alt_names = vec![rcgen::SanType::DnsName(name)];
-            params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
         }
+        subject.server.map(|name| serve_as(&mut params, name)).transpose()?;
         let key = KeyPair::generate()?;
         let certificate = params.signed_by(&key, &self.issuer)?.pem();
         Ok(Credentials { ca: self.certificate.clone(), certificate, key: key.serialize_pem() })
@@ -215,6 +227,9 @@ impl Authority {
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ClientAuth];
         params.distinguished_name.push(DnType::OrganizationName, CLUSTERS);
         params.subject_alt_names = vec![rcgen::SanType::URI(membership.uri().try_into()?)];
+        if membership.service.as_deref() == Some(HISTORY) {
+            serve_as(&mut params, HISTORY_SERVER_NAME)?;
+        }
         Ok(params.signed_by(&request.public_key, &self.issuer)?.pem() + &self.certificate)
     }
 }

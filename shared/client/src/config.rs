@@ -111,6 +111,11 @@ impl Config {
     }
 
     pub(crate) fn endpoint(&self, url: &str) -> Result<Endpoint, Error> {
+        self.endpoint_named(url, cadastre_api::SERVER_NAME)
+    }
+
+    /// For a server whose certificate has this `name`.
+    pub(crate) fn endpoint_named(&self, url: &str, name: &str) -> Result<Endpoint, Error> {
         if self.tls.is_none() && url.starts_with("https:") {
             return Err(Error::Malformed(format!(
                 "{url} needs a client certificate; set --tls-dir"
@@ -134,7 +139,7 @@ impl Config {
             Some(Tls::Pem(pem)) => pem.clone(),
         };
         let tls = ClientTlsConfig::new()
-            .domain_name(cadastre_api::SERVER_NAME)
+            .domain_name(name)
             .ca_certificate(Certificate::from_pem(pem.ca))
             .identity(Identity::from_pem(pem.certificate, pem.key));
         endpoint.tls_config(tls).map_err(malformed)

@@ -15,14 +15,14 @@ use tonic::{Response, Status};
 pub(crate) use crate::stub::Stub;
 use crate::{Config, Error, Replicas, Tls, error::chain};
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
+pub(crate) const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 /// How many replicas may refer a call to the leader before that counts against its tries.
 const FOLLOWERS: usize = 4;
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
 /// How long a referral may hang before the leader is also looked for behind the listed addresses.
 const HEAD_START: Duration = Duration::from_millis(250);
 /// Replies to a full batch of large claims are bigger than any request.
-const MAX_REPLY_BYTES: usize = 256 << 20;
+pub(crate) const MAX_REPLY_BYTES: usize = 256 << 20;
 
 /// What to do when a call was sent and no answer came.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -1,4 +1,4 @@
-//! Clients of the allocator.
+//! Clients of the allocator and of ip-history.
 //!
 //! [`Client`] is the whole API in the ledger's types; it finds the leader, reconnects, batches and
 //! pages. [`Session`] adds what a controller needs: a session that adopts before it grants.
@@ -9,6 +9,7 @@ mod clusters;
 mod config;
 mod connection;
 mod error;
+mod history;
 mod reads;
 mod session;
 mod session_calls;
@@ -24,6 +25,7 @@ pub use cadastre_claims::{Fact, Held};
 pub use config::{Config, DEFAULT_ALLOCATOR, Discover, Replicas, Tls, TlsPem};
 pub use connection::Client;
 pub use error::Error;
+pub use history::{DEFAULT_HISTORY, History, HistoryError};
 pub use reads::{Answer, ClaimStatus, Delegation, PoolStatus, WatchEvent};
 pub use session::{Session, SessionState, Snapshot, Superseded};
 pub use session_calls::{Identity, Owners, SessionCalls};

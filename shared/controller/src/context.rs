@@ -203,11 +203,13 @@ impl Context {
     /// For how long changes may have been missed. A Lease that is overdue shows that sooner than a
     /// watch does, which is as silent when it is cut off as when nothing happens.
     pub(crate) fn behind(&self) -> Duration {
+        self.lease_overdue().unwrap_or_default().max(self.view.behind())
+    }
+
+    /// How long ago the Lease was last renewed, if that is too long for the API server to be in reach.
+    pub fn lease_overdue(&self) -> Option<Duration> {
         let overdue = self.flags().lease.retry_period + LATE_RENEWAL;
-        Some((self.renewal_age)())
-            .filter(|age| *age > overdue)
-            .unwrap_or_default()
-            .max(self.view.behind())
+        Some((self.renewal_age)()).filter(|age| *age > overdue)
     }
 
     /// Makes `/readyz` pass once `first_pass` resolves.

@@ -1,4 +1,4 @@
-//! The loop that keeps a store current: a list, then short watches with a check before each.
+//! The loop that keeps a cache current: a list, then short watches with a check before each.
 //!
 //! An open watch proves nothing. After a restore of etcd, one that resumes from a version which has
 //! been taken back is accepted, and hears nothing. So a watch is resumed only if it ran its whole
@@ -8,7 +8,7 @@
 //! Node 330 s after a restore, and node-ipam had served it in 47 ms.
 
 use std::{
-    sync::LazyLock,
+    sync::{Arc, LazyLock},
     time::{Duration, Instant},
 };
 
@@ -19,9 +19,10 @@ use prometheus::IntCounterVec;
 use tokio::time::{sleep, timeout_at};
 
 use crate::{
-    ApiError, Change, Lean, Resource, Store,
+    ApiError, Cache, Change, Heard, Lean, Resource, Store,
     encoding::Event,
     recheck::{Recheck, Touched},
+    store::Filler,
     view::Witness,
 };
 
@@ -60,10 +61,9 @@ fn went_back(reached: &str, listed: &str) -> bool {
     listed.parse::<u128>().is_ok_and(|listed| reached.parse().is_ok_and(|it: u128| listed < it))
 }
 
-struct Follower<T, F> {
+struct Follower<T> {
     resource: Resource<T>,
-    store: Store<T>,
-    on_change: F,
+    cache: Arc<dyn Cache<T>>,
     witness: Witness,
     touched: Touched,
     /// The version that the store has reached, unless it has to be listed.
@@ -88,34 +88,41 @@ impl<T: Lean> Resource<T> {
     /// `on_change` is called after the store has changed, one change at a time, and may read any
     /// store. It does not hear of an object whose resourceVersion alone is new.
     pub fn watch(&self, store: &Store<T>, on_change: impl Fn(Change<T>) + Send + Sync + 'static) {
+        self.context.spawn("a watch", self.follow(Arc::new(Filler::new(store, on_change))));
+    }
+
+    /// Tells `cache` of lists and changes until the future is dropped.
+    pub fn follow(
+        &self,
+        cache: Arc<dyn Cache<T>>,
+    ) -> impl Future<Output = anyhow::Result<()>> + use<T> {
         let witness = self.context.view().add();
         let recheck = Recheck {
             resource: self.clone(),
-            store: store.clone(),
+            cache: cache.clone(),
             touched: Touched::default(),
             sweeps: witness.refreshes(),
             agreed: Instant::now(),
         };
         let follower = Follower {
             resource: self.clone(),
-            store: store.clone(),
-            on_change,
+            cache,
             touched: recheck.touched.clone(),
             witness,
             version: None,
             heard: Instant::now(),
         };
-        self.context.spawn("a watch", follower.run(recheck));
+        follower.run(recheck)
     }
 }
 
-impl<T: Lean, F: Fn(Change<T>)> Follower<T, F> {
+impl<T: Lean> Follower<T> {
     async fn run(mut self, mut recheck: Recheck<T>) -> anyhow::Result<()> {
         let (mut backoff, api) = (Backoff::default(), self.resource.api.clone());
         loop {
             let started = Instant::now();
             let outcome = self.follow(&mut recheck).await;
-            self.witness.set_connected(false);
+            self.set_connected(false);
             let Err(broken) = outcome else { continue };
             let problem = match &broken {
                 Break::Ended => None,
@@ -152,6 +159,12 @@ impl<T: Lean, F: Fn(Change<T>)> Follower<T, F> {
     fn start_again(&mut self, missed_since: Option<Instant>) {
         self.version = None;
         self.witness.broke(missed_since);
+        self.cache.hear(Heard::Broke(missed_since));
+    }
+
+    fn set_connected(&self, connected: bool) {
+        self.witness.set_connected(connected);
+        self.cache.hear(Heard::Connected(connected));
     }
 
     /// Follows until something breaks, or for a while if the kind is not served.
@@ -172,7 +185,7 @@ impl<T: Lean, F: Fn(Change<T>)> Follower<T, F> {
                     return Ok(());
                 };
                 self.watch(&version).await?;
-                self.witness.set_connected(false);
+                self.set_connected(false);
                 self.check().await?;
             }
         };
@@ -193,10 +206,11 @@ impl<T: Lean, F: Fn(Change<T>)> Follower<T, F> {
     async fn list(&mut self) -> Result<(), Break> {
         // Either the view is not intact, or the kind was not served: nothing is being held back.
         self.witness.set_connected(true);
-        let (objects, listed) = self.resource.snapshot().await?.unzip();
+        self.cache.hear(Heard::Listing);
+        let listed = self.resource.pages(|page| self.cache.hear(Heard::Page(page))).await?;
         // A kind that is removed deletes its objects first, so a 404 proves nothing about any.
-        if objects.is_some() || self.store.keys().is_empty() {
-            self.store.replace(objects.unwrap_or_default(), &self.on_change);
+        if listed.is_some() || self.cache.keys().is_empty() {
+            self.cache.hear(Heard::Listed);
         }
         self.version = listed;
         Ok(())
@@ -215,7 +229,7 @@ impl<T: Lean, F: Fn(Change<T>)> Follower<T, F> {
         let watch = watch(&self.resource.request(""), &params, version).map_err(ApiError::from)?;
         let asked = Instant::now();
         let mut events = encoding.events(context.kube(), watch).await?;
-        self.witness.set_connected(true);
+        self.set_connected(true);
         let overdue = Instant::now() + WATCH_TIME + LATE;
         loop {
             let event = timeout_at(overdue.into(), events.next()).await;
@@ -232,9 +246,8 @@ impl<T: Lean, F: Fn(Change<T>)> Follower<T, F> {
                 };
             (self.version, self.heard) =
                 (Some(object.meta.resource_version.clone()), Instant::now());
-            let key = object.meta.key();
-            self.touched.add(&key);
-            self.store.set(key, exists.then_some(object), &self.on_change);
+            self.touched.add(&object.meta.key());
+            self.cache.hear(if exists { Heard::Put(object) } else { Heard::Deleted(object) });
         }
     }
 }

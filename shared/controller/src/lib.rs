@@ -10,6 +10,7 @@
 
 mod allocator;
 mod api_error;
+mod cache;
 mod claims;
 mod context;
 mod driver;
@@ -31,6 +32,7 @@ mod store;
 mod view;
 
 pub use api_error::ApiError;
+pub use cache::{Cache, Heard};
 pub use cadastre_claims::{Finding, Key, Lean, Meta, Object};
 pub use claims::{Claims, Notice};
 pub use context::Context;

@@ -1,4 +1,4 @@
-//! Comparing a store with a new list, while its watch goes on.
+//! Comparing a cache with a new list, while its watch goes on.
 
 use std::{
     collections::HashSet,
@@ -9,7 +9,7 @@ use std::{
 use parking_lot::Mutex;
 use tokio::{sync::watch, time::sleep};
 
-use crate::{Key, Lean, Object, Resource, Store};
+use crate::{ApiError, Cache, Key, Lean, Resource};
 
 /// How long the watch has to bring what a list has shown.
 const GRACE: Duration = Duration::from_secs(5);
@@ -30,10 +30,10 @@ impl Touched {
 
 pub(crate) struct Recheck<T> {
     pub resource: Resource<T>,
-    pub store: Store<T>,
+    pub cache: Arc<dyn Cache<T>>,
     pub touched: Touched,
     pub sweeps: watch::Receiver<()>,
-    /// When the last list began that the store agreed with.
+    /// When the last list began that the cache agreed with.
     pub agreed: Instant,
 }
 
@@ -49,8 +49,8 @@ impl<T: Lean> Recheck<T> {
             }
             let began = Instant::now();
             *self.touched.0.lock() = Some(HashSet::new());
-            let mut differing = match self.resource.snapshot().await {
-                Ok(Some((list, _))) => differences(&self.store, list),
+            let mut differing = match self.differences().await {
+                Ok(Some(differing)) => differing,
                 Ok(None) => continue,
                 Err(error) => {
                     tracing::warn!(%error, "cannot list {} for the sweep", self.resource.api.plural);
@@ -68,8 +68,21 @@ impl<T: Lean> Recheck<T> {
         }
     }
 
+    async fn differences(&self) -> Result<Option<Vec<Key>>, ApiError> {
+        let (mut unlisted, mut differing) =
+            (HashSet::<Key>::from_iter(self.cache.keys()), Vec::new());
+        let version = self.resource.pages(|page| {
+            for listed in page {
+                let key = listed.meta.key();
+                unlisted.remove(&key);
+                differing.extend((!self.cache.agrees(&listed)).then_some(key));
+            }
+        });
+        Ok(version.await?.map(|_| differing.into_iter().chain(unlisted).collect()))
+    }
+
     fn has_turn(&self) -> bool {
-        let copies = if self.resource.on_every_node { self.store.keys().len() } else { 1 };
+        let copies = if self.resource.on_every_node { self.cache.keys().len() } else { 1 };
         let period = self.resource.context.flags().sweep_period;
         copies <= 1 || FLEET_PACE.mul_f64(copies as f64 * rand::random::<f64>()) < period
     }
@@ -80,20 +93,4 @@ impl<T: Lean> Recheck<T> {
         differing.retain(|key| !touched.as_ref().is_some_and(|it| it.contains(key)));
         differing.is_empty()
     }
-}
-
-fn differences<T: Lean>(store: &Store<T>, list: Vec<Object<T>>) -> Vec<Key> {
-    let (mut unlisted, mut differing) = (HashSet::<Key>::from_iter(store.keys()), Vec::new());
-    for listed in list {
-        let key = listed.meta.key();
-        unlisted.remove(&key);
-        // The reason why a body cannot be read may differ between a list and a watch.
-        let is_same = |it: Arc<Object<T>>| {
-            it.meta == listed.meta && it.body.as_ref().ok() == listed.body.as_ref().ok()
-        };
-        if !store.get(&key).is_some_and(is_same) {
-            differing.push(key);
-        }
-    }
-    differing.into_iter().chain(unlisted).collect()
 }

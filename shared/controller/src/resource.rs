@@ -120,13 +120,17 @@ impl<T: Lean> Resource<T> {
 
     /// Lists the objects as they all were at one moment after the call began.
     pub async fn list(&self) -> Result<Vec<Object<T>>, ApiError> {
-        Ok(self.snapshot().await?.map(|(objects, _)| objects).unwrap_or_default())
+        let mut objects = Vec::new();
+        let version = self.pages(|page| objects.extend(page)).await?;
+        Ok(version.map(|_| objects).unwrap_or_default())
     }
 
-    /// A list and its resourceVersion, or `None` for an optional kind that is not served.
-    pub(crate) async fn snapshot(&self) -> Result<Option<(Vec<Object<T>>, String)>, ApiError> {
+    /// Visits a list. Gives its resourceVersion, or `None` for an optional kind that is not served.
+    pub(crate) async fn pages(
+        &self,
+        mut visit: impl FnMut(Vec<Object<T>>),
+    ) -> Result<Option<String>, ApiError> {
         let mut params = self.selection.clone().limit(PAGE);
-        let mut objects = Vec::new();
         loop {
             let list = if self.metadata_only { Request::list_metadata } else { Request::list };
             let page = match self
@@ -137,9 +141,9 @@ impl<T: Lean> Resource<T> {
                 Err(error) if self.optional && error.code() == Some(404) => return Ok(None),
                 answer => answer?,
             };
-            objects.extend(page.objects);
+            visit(page.objects);
             if page.continue_token.is_empty() {
-                return Ok(Some((objects, page.version)));
+                return Ok(Some(page.version));
             }
             params.continue_token = Some(page.continue_token);
         }

@@ -8,10 +8,10 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 use tokio::sync::watch;
 
-use crate::{Key, Lean, Object};
+use crate::{Cache, Heard, Key, Lean, Object};
 
 /// The objects that a watch has seen. It may lag: before anything is freed, confirm with [`crate::Resource::get`].
 pub struct Store<T>(Arc<Shared<T>>);
@@ -131,6 +131,44 @@ impl<T: Lean> Store<T> {
         if old.zip(new).map_or(old.or(new).is_some(), |(old, new)| old.differs_from(new)) {
             on_change(Change { key, old, new });
         }
+    }
+}
+
+/// Fills a store from a watch. A list shows there only once it is whole.
+pub(crate) struct Filler<T, F> {
+    store: Store<T>,
+    on_change: F,
+    listed: Mutex<Vec<Object<T>>>,
+}
+
+impl<T, F> Filler<T, F> {
+    pub fn new(store: &Store<T>, on_change: F) -> Self {
+        Self { store: store.clone(), on_change, listed: Mutex::default() }
+    }
+}
+
+impl<T: Lean, F: Fn(Change<T>) + Send + Sync + 'static> Cache<T> for Filler<T, F> {
+    fn hear(&self, heard: Heard<T>) {
+        let Self { store, on_change, listed } = self;
+        match heard {
+            Heard::Listing => listed.lock().clear(),
+            Heard::Page(page) => listed.lock().extend(page),
+            Heard::Listed => store.replace(std::mem::take(&mut listed.lock()), on_change),
+            Heard::Put(object) => store.set(object.meta.key(), Some(object), on_change),
+            Heard::Deleted(object) => store.set(object.meta.key(), None, on_change),
+            Heard::Connected(_) | Heard::Broke(_) => {}
+        }
+    }
+
+    fn keys(&self) -> Vec<Key> {
+        self.store.keys()
+    }
+
+    fn agrees(&self, listed: &Object<T>) -> bool {
+        // The reason why a body cannot be read may differ between a list and a watch.
+        self.store.get(&listed.meta.key()).is_some_and(|it| {
+            it.meta == listed.meta && it.body.as_ref().ok() == listed.body.as_ref().ok()
+        })
     }
 }
 

@@ -81,6 +81,12 @@ impl View {
     }
 }
 
+impl Drop for Witness {
+    fn drop(&mut self) {
+        self.view.watches.lock().retain(|state| !Arc::ptr_eq(state, &self.state));
+    }
+}
+
 impl Witness {
     /// The store was just found to be what the API server has.
     pub fn checked(&self) {

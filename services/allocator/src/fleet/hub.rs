@@ -14,10 +14,10 @@ use cadastre_api::{
 };
 use cadastre_ledger::{Block, Count, Ledger, Name, Time, cluster_of};
 use cadastre_runtime::flags;
+use cadastre_server::tls::Credentials;
 use parking_lot::Mutex;
 
 use super::{limit::Sizes, signer::Signer};
-use crate::tls::Credentials;
 
 /// Longer than a controller waits before it tries a refused write again.
 const EXCESS_MEMORY: Duration = Duration::from_secs(120);

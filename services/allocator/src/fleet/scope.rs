@@ -5,7 +5,7 @@ use std::sync::Arc;
 use cadastre_api::{Refusal, v1::Reason};
 use cadastre_certificates::Membership;
 use cadastre_ledger::{
-    ALL_SPACES, Change, Claim, ClaimKey, Ended, Ledger, Member, Pool, Record, Time, cluster_of,
+    ALL_SPACES, Change, Claim, ClaimKey, Ended, Gap, Ledger, Member, Pool, Record, Time, cluster_of,
 };
 
 #[derive(Debug)]
@@ -79,6 +79,11 @@ impl Scope {
             || pool.reserved && (space == ALL_SPACES || self.has_space(space))
     }
 
+    /// Its own, and everyone's.
+    pub fn sees_gap(&self, gap: &Gap) -> bool {
+        gap.manager.is_empty() || self.owns(&gap.manager)
+    }
+
     /// The claims that it sees in the order of their keys, at no cost for the others.
     pub fn claims_after<'a>(
         &'a self,
@@ -109,6 +114,7 @@ impl Scope {
                 (Record::Past(past), _) => ended = Some(&past.what),
                 (Record::Claim(it), _) if self.sees_claim(it) => seen.push(change.clone()),
                 (Record::Pool(it), _) if self.sees_pool(it) => seen.push(change.clone()),
+                (Record::Gap(it), _) if self.sees_gap(it) => seen.push(change.clone()),
                 (Record::Claim(new), Some(Ended::Claim { claim: old, .. }))
                     if old.key == new.key && self.sees_claim(old) =>
                 {

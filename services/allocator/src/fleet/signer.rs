@@ -9,9 +9,9 @@ use cadastre_api::{
 };
 use cadastre_certificates::{Authority, Membership};
 use cadastre_ledger::Time;
+use cadastre_server::tls::{Credentials, Loaded};
 
 use super::scope::Scope;
-use crate::tls::{Credentials, Loaded};
 
 const END: &str = "-----END CERTIFICATE-----";
 

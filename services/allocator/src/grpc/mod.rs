@@ -9,7 +9,7 @@ mod session;
 mod watch;
 mod writes;
 
-use std::{convert::Infallible, sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use cadastre_api::{
     Refusal, limits,
@@ -20,13 +20,9 @@ use cadastre_api::{
     },
 };
 use cadastre_runtime::Condition;
-use futures::{Stream, StreamExt};
-use tokio::{
-    net::{TcpListener, TcpStream},
-    sync::Semaphore,
-};
-use tonic::{Code, Request, Response, Streaming, transport::Server};
-use tonic_health::{ServingStatus, server::HealthReporter};
+use cadastre_server::{Peer, report_health, tls::Credentials};
+use tokio::{net::TcpListener, sync::Semaphore};
+use tonic::{Code, Request, Response, Streaming, service::Routes};
 
 use self::{
     audit::note_refusal,
@@ -37,11 +33,11 @@ use crate::{
     fleet::Hub,
     metrics,
     replica::Replica,
-    tls::Credentials,
 };
 
 /// Enough for a route-sync on every Node of the largest cluster, twice.
 const WATCHES: usize = 10_000;
+const SERVICES: &[&str] = &[SERVICE_NAME, cluster_service_server::SERVICE_NAME];
 
 struct Api {
     replica: Arc<Replica>,
@@ -60,21 +56,15 @@ pub async fn serve(
     hub: Arc<Hub>,
 ) -> anyhow::Result<()> {
     let (reporter, health) = tonic_health::server::health_reporter();
-    report_health(&reporter, false).await;
+    report_health(&reporter, SERVICES, false).await;
     let watched = replica.clone();
     tokio::spawn(async move {
         for serving in [true, false].into_iter().cycle() {
             watched.until_serving_is(serving).await;
-            report_health(&reporter, serving).await;
+            report_health(&reporter, SERVICES, serving).await;
             ready.set(serving);
         }
     });
-    let reflection = || {
-        tonic_reflection::server::Builder::configure()
-            .register_encoded_file_descriptor_set(cadastre_api::DESCRIPTORS)
-            .register_encoded_file_descriptor_set(tonic_types::pb::FILE_DESCRIPTOR_SET)
-            .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
-    };
     let api = Arc::new(Api {
         replica,
         hub,
@@ -82,46 +72,11 @@ pub async fn serve(
         watches: Semaphore::new(WATCHES).into(),
         imports: Semaphore::new(1),
     });
-    let server = Server::builder()
-        // Pings end the sessions and watches of clients that vanished.
-        .http2_keepalive_interval(Some(Duration::from_secs(10)))
-        .http2_keepalive_timeout(Some(Duration::from_secs(10)))
-        .add_service(
-            AllocatorServiceServer::from_arc(api.clone())
-                .max_decoding_message_size(limits::MESSAGE_BYTES),
-        )
-        .add_service(ClusterServiceServer::from_arc(api))
-        .add_service(health)
-        .add_service(reflection().build_v1()?)
-        .add_service(reflection().build_v1alpha()?);
-    let connections = connections(listener);
-    match credentials {
-        Some(credentials) => server.serve_with_incoming(credentials.accept(connections)).await?,
-        None => server.serve_with_incoming(connections.map(Ok::<_, Infallible>)).await?,
-    }
-    Ok(())
-}
-
-async fn report_health(reporter: &HealthReporter, serving: bool) {
-    let status = if serving { ServingStatus::Serving } else { ServingStatus::NotServing };
-    for service in ["", SERVICE_NAME, cluster_service_server::SERVICE_NAME] {
-        reporter.set_service_status(service, status).await;
-    }
-}
-
-fn connections(listener: TcpListener) -> impl Stream<Item = TcpStream> {
-    futures::stream::unfold(listener, async |listener| {
-        loop {
-            match listener.accept().await.and_then(|(tcp, _)| tcp.set_nodelay(true).map(|()| tcp)) {
-                Ok(tcp) => return Some((tcp, listener)),
-                Err(error) => {
-                    // Usually for want of file descriptors, which only time brings back.
-                    tracing::warn!(%error, "cannot accept a connection");
-                    tokio::time::sleep(Duration::from_millis(100)).await;
-                }
-            }
-        }
-    })
+    let allocator = AllocatorServiceServer::from_arc(api.clone())
+        .max_decoding_message_size(limits::MESSAGE_BYTES);
+    let routes =
+        Routes::new(allocator).add_service(ClusterServiceServer::from_arc(api)).add_service(health);
+    cadastre_server::serve(routes, cadastre_api::DESCRIPTORS, listener, credentials).await
 }
 
 impl Api {
@@ -136,10 +91,7 @@ impl Api {
         F: Future<Output = Result<Answer, Refusal>>,
     {
         let _timer = metrics::REQUEST_SECONDS.with_label_values(&[method]).start_timer();
-        let caller = match request.peer_certs().as_deref().and_then(|chain| chain.first()) {
-            None if !self.tls => Caller::anonymous(),
-            leaf => Caller::certified(leaf.map_or(&[], |der| der)),
-        };
+        let caller = Caller::from(Peer::of(&request, self.tls));
         let outcome = match caller.may(need) {
             Ok(()) => answer(caller.clone(), request.into_inner()).await,
             Err(refusal) => Err(refusal),

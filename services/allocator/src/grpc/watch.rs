@@ -33,6 +33,7 @@ fn wanted(ask: &v1::WatchRequest, record: &Record) -> bool {
     let (space, manager) = match record {
         Record::Pool(pool) => (&pool.key.space, &pool.key.manager),
         Record::Claim(claim) if !ask.pools_only => (&claim.space, &claim.key.manager),
+        Record::Gap(_) => return ask.with_gaps,
         _ => return false,
     };
     ask.filter.as_ref().is_none_or(|filter| matches(filter, space, manager))
@@ -75,7 +76,9 @@ pub async fn open(
             };
             let pools = pools.cloned().map(Record::Pool);
             let claims = claims.take_while(|_| !asked.pools_only).cloned().map(Record::Claim);
-            let records = pools.chain(claims).take_while(|_| asked.initial);
+            let gaps = ledger.gaps().filter(|gap| scope.is_none_or(|it| it.sees_gap(gap)));
+            let gaps = gaps.take_while(|_| asked.with_gaps).cloned().map(Record::Gap);
+            let records = pools.chain(claims).chain(gaps).take_while(|_| asked.initial);
             let initial: Vec<Change> =
                 records.filter(|it| wanted(&asked, it)).map(Change::Put).collect();
             Ok((state.watch_cache.subscribe(), initial))

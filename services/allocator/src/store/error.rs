@@ -29,3 +29,14 @@ pub fn damaged(what: &str, cause: impl std::fmt::Display) -> StoreError {
         "{what} is damaged: {cause}. It has been left as it is; see \"A damaged store\" in docs/recovery.md"
     ))
 }
+
+/// A table that is missing means `Moved`: the next load finds out whether that is a wipe or damage.
+impl From<cadastre_postgres::Error> for StoreError {
+    fn from(error: cadastre_postgres::Error) -> Self {
+        match error {
+            cadastre_postgres::Error::NoTable => Self::Moved,
+            cadastre_postgres::Error::Corrupt(cause) => damaged("the database", cause),
+            cadastre_postgres::Error::Failed(cause) => Self::Failed(cause),
+        }
+    }
+}

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use cadastre_postgres::Database;
 use cadastre_runtime::lease::LeaseStore;
 use futures::{
     StreamExt,
@@ -14,7 +15,6 @@ use tokio_postgres::types::Type;
 
 use super::{
     connection::{Connection, Parameters, column},
-    database::Database,
     head::random_id,
     tables,
 };

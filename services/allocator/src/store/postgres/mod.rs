@@ -3,7 +3,6 @@
 
 mod chores;
 mod connection;
-mod database;
 mod head;
 mod lease;
 mod read;
@@ -14,14 +13,15 @@ mod upkeep;
 use std::time::Duration;
 
 use cadastre_ledger::Ledger;
+pub use cadastre_postgres::Database;
 use cadastre_runtime::Backoff;
 
+pub use self::lease::PostgresLease;
 use self::{
     connection::Connection,
     head::{Head, random_id},
     upkeep::Upkeep,
 };
-pub use self::{database::Database, lease::PostgresLease};
 use super::{Commit, Position, Role, SharedStore, Store, StoreError};
 
 /// How often a follower asks for commits. LISTEN would not pass a pooler.

@@ -5,7 +5,7 @@ use std::ops::Range;
 use tokio_postgres::types::Type;
 
 use super::{
-    connection::{Connection, Parameters, column},
+    connection::{Connection, Parameters, column, damaged_ledger},
     head::Head,
     rows,
 };
@@ -61,7 +61,7 @@ pub async fn if_still_named(connection: &mut Connection, head: Head, cause: Stri
         (now.term, now.snapshot) == (head.term, head.snapshot) && now.revision >= head.revision
     };
     match Head::read(connection).await {
-        Ok(Some(now)) if is_same(&now) => connection.damaged(cause),
+        Ok(Some(now)) if is_same(&now) => damaged_ledger(connection, cause),
         Ok(_) => StoreError::Moved,
         Err(problem) => problem,
     }
@@ -128,5 +128,6 @@ pub async fn check_head(connection: &mut Connection) -> Result<(), StoreError> {
             THEN 'its records are there, but the row of cadastre_head is missing'
         END AS fault";
     let row = connection.row(sql, &[]).await?.ok_or(StoreError::Moved)?;
-    column::<Option<&str>>(&row, "fault")?.map_or(Ok(()), |fault| Err(connection.damaged(fault)))
+    column::<Option<&str>>(&row, "fault")?
+        .map_or(Ok(()), |fault| Err(damaged_ledger(connection, fault)))
 }

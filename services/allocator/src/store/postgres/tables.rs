@@ -2,7 +2,7 @@
 
 use tokio_postgres::types::Type;
 
-use super::connection::{Connection, column};
+use super::connection::{Connection, column, damaged_ledger};
 use crate::store::{StoreError, version::check_format};
 
 const HEAD: &str = "cadastre_head";
@@ -101,7 +101,7 @@ pub async fn exist(connection: &mut Connection) -> Result<bool, StoreError> {
     }
     match missing.first() {
         Some(name) if missing.len() < OF_THE_LEDGER.len() => {
-            Err(connection.damaged(format!("the table {name} is missing")))
+            Err(damaged_ledger(connection, format!("the table {name} is missing")))
         }
         first => Ok(first.is_none()),
     }

@@ -1,10 +1,5 @@
 //! Where the database is, and connecting to its primary.
 
-mod password;
-mod tls;
-mod url;
-mod verifier;
-
 use std::{fmt, path::PathBuf, sync::Arc, time::Duration};
 
 use anyhow::{Context, anyhow, bail, ensure};
@@ -19,12 +14,28 @@ use tokio_postgres::{
 };
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use self::{tls::Tls, url::Parameters};
+use crate::{password, tls::Tls, url::Parameters};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// How long a host may hang before the next is tried beside it. A renewal of the Lease could not wait
 /// for it to time out.
 const HEAD_START: Duration = Duration::from_secs(1);
+
+/// Text that may hold a password. It is parsed after the flags, whose errors repeat what was given.
+#[derive(Clone)]
+pub struct Secret(pub String);
+
+impl From<String> for Secret {
+    fn from(text: String) -> Self {
+        Self(text)
+    }
+}
+
+impl fmt::Debug for Secret {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("<hidden>")
+    }
+}
 
 /// A database and the way in. It prints as its name and hosts, and never with the password.
 #[derive(Clone)]
@@ -59,12 +70,14 @@ pub fn describe(error: &tokio_postgres::Error) -> String {
 }
 
 impl Settings {
-    fn new(url: &str, password_file: Option<PathBuf>) -> anyhow::Result<Self> {
+    fn new(url: &str, password_file: Option<PathBuf>, service: &str) -> anyhow::Result<Self> {
         let given = Parameters::parse(url, |name| std::env::var(name).ok())?;
         let (servers, tls, mut common) = (given.servers()?, Tls::new(&given)?, Config::new());
         let user = given.get("user").context("it names no user")?;
         common.user(user).dbname(given.get("dbname").unwrap_or(user));
-        common.application_name(given.get("application_name").unwrap_or("cadastre-allocator"));
+        common.application_name(
+            given.get("application_name").unwrap_or(&format!("cadastre-{service}")),
+        );
         if let Some(options) = given.get("options") {
             common.options(options);
         }
@@ -80,7 +93,7 @@ impl Settings {
                 given.get("target_session_attrs"),
                 None | Some("any" | "read-write" | "primary")
             ),
-            "the allocator uses only a primary: target_session_attrs must be read-write, primary or any"
+            "only a primary is used: target_session_attrs must be read-write, primary or any"
         );
         common.target_session_attrs(TargetSessionAttrs::ReadWrite);
         let seconds = given.get("connect_timeout").map(str::parse::<u16>).transpose();
@@ -134,14 +147,24 @@ impl Settings {
 impl Database {
     /// Reads a URL, and libpq's variables for what that leaves out. It does not connect.
     pub fn new(url: &str, password_file: Option<PathBuf>) -> anyhow::Result<Self> {
-        let settings = Settings::new(url, password_file).context("cannot use --database")?;
+        Self::for_service("allocator", url, password_file)
+    }
+
+    /// [`Database::new`], for a service that calls itself `cadastre-<service>` there.
+    pub fn for_service(
+        service: &str,
+        url: &str,
+        password_file: Option<PathBuf>,
+    ) -> anyhow::Result<Self> {
+        let settings =
+            Settings::new(url, password_file, service).context("cannot use --database")?;
         settings.tls.connector().context("cannot use --database")?;
         settings.password_file.as_deref().map(password::from_file).transpose()?;
         Ok(Self(settings.into()))
     }
 
     /// Connects to the first host that takes writes.
-    pub(super) async fn connect(&self) -> Result<Link, String> {
+    pub(crate) async fn connect(&self) -> Result<Link, String> {
         let attempt = |at: usize| async move {
             let ((host, port), limit) = (&self.0.servers[at], self.0.connect_timeout);
             let outcome = timeout(limit, self.0.connect_to(host, *port)).await;
