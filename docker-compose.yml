@@ -39,7 +39,7 @@ services:
     <<: *toolbox
     build: playground
     command: [bash, /playground/setup.sh]
-    volumes: ["./playground:/playground:ro", "credentials:/credentials", "ledger:/ledger"]
+    volumes: ["./playground:/playground:ro", "credentials:/credentials", "ledger:/ledger", "history:/history"]
 
   etcd:
     image: ${ETCD_IMAGE:-registry.k8s.io/etcd:3.6.5-0}
@@ -107,6 +107,9 @@ services:
       - --http-listen=0.0.0.0:8080
       - --data-dir=/ledger
       - --reserved=/playground/reserved.yaml
+    # For the plugin, which is in this image too.
+    environment:
+      CADASTRE_HISTORY_URL: http://ip-history:7430
     ports: ["127.0.0.1:${ALLOCATOR_PORT:-7420}:7420"]
     volumes: ["./playground:/playground:ro", "ledger:/ledger"]
     depends_on:
@@ -123,6 +126,12 @@ services:
   pool-ipam:
     <<: *controller
     command: [pool-ipam]
+
+  ip-history:
+    <<: *controller
+    command: [ip-history, --listen=0.0.0.0:7430, --insecure, --database=/history/history.db]
+    ports: ["127.0.0.1:${IP_HISTORY_PORT:-7430}:7430"]
+    volumes: ["credentials:/credentials:ro", "history:/history"]
 
   route-sync:
     <<: *controller
@@ -150,5 +159,6 @@ services:
 volumes:
   credentials:
   etcd:
+  history:
   ledger:
   metrics:

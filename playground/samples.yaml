@@ -52,3 +52,15 @@ metadata:
 addressType: IPv4
 ports: [{name: http, port: 8080}]
 endpoints: [{addresses: [10.244.0.5]}, {addresses: [10.244.2.5]}]
+---
+# For ip-history. samples.sh reports its address, as a kubelet would.
+apiVersion: v1
+kind: ServiceAccount
+metadata: {name: default, namespace: shop}
+---
+apiVersion: v1
+kind: Pod
+metadata: {name: web-1, namespace: shop}
+spec:
+  nodeName: node-1
+  containers: [{name: web, image: web}]

@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
-# Prepares the volumes: the ledger's owner and, on the first start, the cluster's credentials.
+# Prepares the volumes: their owner and, on the first start, the cluster's credentials.
 set -euo pipefail
 
-chown 65532:65532 /ledger
+chown 65532:65532 /ledger /history
 cd /credentials
 [[ ! -e kubeconfig ]] || exit 0
 

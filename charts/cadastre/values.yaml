@@ -48,7 +48,7 @@ defaults:
   maxUnavailable: 100%
   # Made only for more than one replica.
   podDisruptionBudget: true
-  # Only ipRepair, poolIpam and lbSync can do without it.
+  # Only ipRepair, poolIpam, lbSync and ipHistory can do without it.
   hostNetwork: true
   priorityClassName: system-cluster-critical
   # Requests are what a service needs at rest beside 5,000 Nodes: see docs/performance.md.
@@ -206,6 +206,31 @@ nodeSync:
   resources:
     requests: {cpu: 20m, memory: 96Mi}
 
+# Records which Pod, Node or Service had which address: see docs/ip-history.md. It only reads the cluster,
+# and with no allocator it runs alone.
+ipHistory:
+  enabled: false
+  # More than one needs PostgreSQL.
+  replicas: 1
+  grpcPort: 7430
+  httpPort: 7431
+  hostNetwork: false
+  priorityClassName: ""
+  resources:
+    requests: {cpu: 50m, memory: 128Mi}
+  # How long a tenure is kept after it ends, in d, h, m and s.
+  retention: 90d
+  # For PostgreSQL in place of SQLite, the Secret and its key that hold the URL.
+  database:
+    secretName: ""
+    key: uri
+  # SQLite's volume, as for backup. Its PersistentVolumeClaim is cadastre-ip-history.
+  storage:
+    size: 20Gi
+    storageClassName: ""
+    accessModes: [ReadWriteOnce]
+    existingClaim: ""
+
 # Azure's cloud config, for nodeSync and routeSync: a Secret in this namespace, and its key.
 azure:
   cloudConfigSecret: ""
@@ -233,6 +258,7 @@ tls:
     routeSync: cadastre-route-sync-tls
     lbSync: cadastre-lb-sync-tls
     nodeSync: cadastre-node-sync-tls
+    ipHistory: cadastre-ip-history-tls
     admin: cadastre-admin-tls
     reader: cadastre-reader-tls
   certManager:

@@ -318,3 +318,30 @@ groups:
         annotations:
           summary: "Azure Nodes that still have the uninitialized taint: {{ $value }}."
           runbook: docs/runbook.md#cadastrenodesuninitialized
+
+  - name: cadastre-history
+    rules:
+      # The next Pod can show an address a moment before the last one's end is reported.
+      - alert: CadastreDuplicatePodAddress
+        expr: max by (cluster, namespace) (cadastre_history_duplicate_addresses) > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "Addresses that several running Pods have: {{ $value }}."
+          runbook: docs/runbook.md#cadastreduplicatepodaddress
+
+      - alert: CadastreHistoryDatabaseFailing
+        expr: max by (cluster, namespace, operation) (cadastre_history_database_failing) == 1
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "ip-history cannot {{ $labels.operation }} its database."
+          runbook: docs/runbook.md#cadastrehistorydatabasefailing
+
+      - alert: CadastreHistoryNotRecording
+        expr: time() - max by (cluster, namespace, feed) (cadastre_history_recorded_until_timestamp_seconds) > 120
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "ip-history is not recording {{ $labels.feed }}, so this time will be unknown."
+          runbook: docs/runbook.md#cadastrehistorynotrecording

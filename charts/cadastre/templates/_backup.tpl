@@ -4,16 +4,11 @@ chart's values.yaml, so after a release that had no backup block, the defaults m
 */}}
 {{- define "cadastre.backup.settings" -}}
 {{- $given := .Values.backup | default dict }}
-{{- $storage := dict "size" "5Gi" "storageClassName" "" "accessModes" (list "ReadWriteOnce") "existingClaim" "" }}
-{{- range $key, $value := $given.storage }}{{ $_ := set $storage $key $value }}{{ end }}
+{{- $storage := include "cadastre.storage" (list $given.storage "5Gi") | fromJson }}
 {{- $own := dict "enabled" false "schedule" "17 * * * *" "timeZone" "" "suspend" false "keep" 48
   "startingDeadlineSeconds" 1800 "activeDeadlineSeconds" 900 "hostNetwork" false "priorityClassName" "" }}
 {{- $settings := deepCopy .Values.defaults }}
-{{- /* The services tolerate Nodes that are not ready. An export would only wait on one. */}}
-{{- $tolerations := list }}
-{{- range $settings.tolerations }}
-{{- if not (hasPrefix "node." (.key | default "")) }}{{ $tolerations = append $tolerations . }}{{ end }}
-{{- end }}
+{{- $tolerations := include "cadastre.ordinaryTolerations" . | fromJsonArray }}
 {{- range list (dict "tolerations" $tolerations) $own $given (dict "storage" $storage) }}
 {{- range $key, $value := . }}{{ $_ := set $settings $key $value }}{{ end }}
 {{- end }}

@@ -3,13 +3,12 @@
 {{- if and .Values.allocator.enabled (eq (.Values.allocator.store | default "") "postgres") }}true{{ end }}
 {{- end }}
 
-{{/* The allocator's variables for its database. The URL may hold a password, so it is not a flag. */}}
+{{/* The variable for a block of database values. The URL may hold a password, so it is not a flag. */}}
 {{- define "cadastre.databaseEnv" -}}
-{{- $database := .Values.allocator.database | default dict }}
-{{- if include "cadastre.onPostgres" . }}
+{{- if .secretName }}
 - name: CADASTRE_DATABASE
   valueFrom:
-    secretKeyRef: {name: {{ quote $database.secretName }}, key: {{ $database.key | default "uri" | quote }}}
+    secretKeyRef: {name: {{ quote .secretName }}, key: {{ .key | default "uri" | quote }}}
 {{- end }}
 {{- end }}
 

@@ -15,8 +15,23 @@ release is refused. A "service" is the key of a block of values, such as nodeIpa
 {{/* A service's values over the defaults, as JSON. Takes (list $ SERVICE). */}}
 {{- define "cadastre.settings" -}}
 {{- $settings := deepCopy (first .).Values.defaults }}
-{{- range $key, $value := get (first .).Values (last .) }}{{ $_ := set $settings $key $value }}{{ end }}
+{{- $own := ternary (include "cadastre.history" (first .) | fromJson) (get (first .).Values (last .)) (eq (last .) "ipHistory") }}
+{{- range $key, $value := $own }}{{ $_ := set $settings $key $value }}{{ end }}
 {{- toJson $settings }}
+{{- end }}
+
+{{/* The default tolerations, less those for a Node that is not ready, as JSON. For Pods that would only wait on one. */}}
+{{- define "cadastre.ordinaryTolerations" -}}
+{{- $tolerations := list }}
+{{- range .Values.defaults.tolerations }}
+{{- if not (hasPrefix "node." (.key | default "")) }}{{ $tolerations = append $tolerations . }}{{ end }}
+{{- end }}
+{{- toJson $tolerations }}
+{{- end }}
+
+{{/* The Secret of a certificate. Values that are reused may lack a newer service's. Takes (list $ KEY). */}}
+{{- define "cadastre.secretName" -}}
+{{- get (first .).Values.tls.secretNames (last .) | default (printf "cadastre-%s-tls" (kebabcase (last .))) }}
 {{- end }}
 
 {{/* Takes (list $ COMPONENT). */}}

@@ -17,7 +17,7 @@ A service's Pod template. Takes what cadastre.workload does, and:
 {{- $secrets := .secrets | default dict }}
 {{- if and (ne $.Values.tls.mode "disabled") (ne .service "certIssuer") }}
 {{- $args = append $args "--tls-dir=/etc/cadastre/tls" }}
-{{- $_ := set $secrets "tls" (get $.Values.tls.secretNames (ternary .service "reader" (not .job))) }}
+{{- $_ := set $secrets "tls" (include "cadastre.secretName" (list $ (ternary .service "reader" (not .job)))) }}
 {{- end }}
 {{- range $name, $secret := $secrets }}
 {{- $volumes = append $volumes (dict "name" $name "secret" (dict "secretName" $secret)) }}
@@ -70,7 +70,7 @@ spec:
     runAsNonRoot: {{ not .perNode }}
     runAsUser: {{ if .perNode }}0{{ else }}65532{{ end }}
     runAsGroup: 65532
-    {{- if .job }}
+    {{- if .ownsVolume }}
     fsGroup: 65532
     fsGroupChangePolicy: OnRootMismatch
     {{- end }}

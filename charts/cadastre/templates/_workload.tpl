@@ -4,6 +4,7 @@ A service's ServiceAccount, Deployment and disruption budget. Takes a dict:
   args               its own flags
   secrets            NAME: SECRET, for each to mount at /etc/cadastre/NAME
   volumes, mounts, ports, env, annotations    optional additions to its Pods
+  ownsVolume         its user is given the files on its volumes
   perNode            a DaemonSet that may change its Node's routes
 */}}
 {{- define "cadastre.workload" -}}
@@ -62,7 +63,7 @@ A controller: a workload with the flags and permissions that all of them have. I
   (print "--mode=" $mode)
   (print "--cluster-name=" $.Values.clusterName)
   (print "--space=" ((get $.Values .service).space | default $.Values.space))
-  (ternary (print "--namespace=" $.Release.Namespace) (print "--allocator=" (join "," $.Values.allocator.externalURLs)) $.Values.allocator.enabled) }}
+  (ternary (print "--namespace=" $.Release.Namespace) (print "--allocator=" (join "," $.Values.allocator.externalURLs | default "none")) $.Values.allocator.enabled) }}
 {{- $onPostgres := include "cadastre.onPostgres" $ }}
 {{- if $onPostgres }}{{ $args = append $args "--allocator-service=cadastre-allocator" }}{{ end }}
 {{- include "cadastre.workload" (merge (dict "args" (concat $args .args)) .) }}
@@ -90,4 +91,17 @@ A controller: a workload with the flags and permissions that all of them have. I
 {{- include "cadastre.controller" (merge (dict
   "args" (append .args (print "--cloud-config=/etc/cadastre/azure/" $azure.cloudConfigKey))
   "secrets" (dict "azure" $azure.cloudConfigSecret)) .) }}
+{{- end }}
+
+{{/* For clients of a gRPC API. Cadastre's own services need no DNS. Takes (list $ COMPONENT PORT). */}}
+{{- define "cadastre.grpcService" }}
+---
+apiVersion: v1
+kind: Service
+{{ include "cadastre.metadata" (initial .) }}
+spec:
+  clusterIP: None
+  selector: {{- include "cadastre.selector" (initial .) | nindent 4 }}
+  ports:
+    - {name: grpc, port: {{ last . }}}
 {{- end }}

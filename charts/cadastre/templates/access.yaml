@@ -3,12 +3,12 @@
 {{- $ := first . -}}
 {{ include "cadastre.findLeaderRule" $ }}
 - {apiGroups: [""], resources: [configmaps], resourceNames: [cadastre-access], verbs: [get]}
-{{- if include "cadastre.onPostgres" $ }}
+{{- if or (include "cadastre.onPostgres" $) (include "cadastre.history" $ | fromJson).enabled }}
 - {apiGroups: [""], resources: [configmaps], resourceNames: [cadastre-access], verbs: [list]}
 {{ include "cadastre.findReplicasRule" $ }}
 {{- end }}
 {{- range last . }}
-- {apiGroups: [""], resources: [secrets], resourceNames: [{{ get $.Values.tls.secretNames . | quote }}], verbs: [get]}
+- {apiGroups: [""], resources: [secrets], resourceNames: [{{ include "cadastre.secretName" (list $ .) | quote }}], verbs: [get]}
 {{- end }}
 {{- if and (has "admin" (last .)) (include "cadastre.hub" $ | fromJson).service.type }}
 - {apiGroups: [""], resources: [services], resourceNames: [cadastre-hub], verbs: [get]}
@@ -18,19 +18,28 @@
 {{- end }}
 {{- end }}
 
-{{- if .Values.allocator.enabled }}
+{{- $history := (include "cadastre.history" . | fromJson).enabled }}
+{{- if or .Values.allocator.enabled $history }}
+{{- $roles := dict "reader" (list "reader") "admin" (list "reader" "admin") }}
+{{- /* A hub signs only for a cluster's services, so its admins borrow the certificate of ip-history. */}}
+{{- if eq .Values.tls.mode "hub" }}{{ $roles = dict "admin" (list "ipHistory") }}{{ end }}
 ---
 # Tells `kubectl cadastre` which Secrets to try.
 apiVersion: v1
 kind: ConfigMap
 {{ include "cadastre.metadata" (list . "access") }}
-{{- if or (include "cadastre.onPostgres" .) (ne .Values.tls.mode "disabled") }}
+{{- if or $history (include "cadastre.onPostgres" .) (ne .Values.tls.mode "disabled") }}
 data:
 {{- end }}
 {{- if include "cadastre.onPostgres" . }}
   allocatorService: cadastre-allocator
 {{- end }}
-{{- if ne .Values.tls.mode "disabled" }}
+{{- if $history }}
+  historyService: cadastre-ip-history
+{{- end }}
+{{- if eq .Values.tls.mode "hub" }}
+  adminSecret: {{ include "cadastre.secretName" (list . "ipHistory") | quote }}
+{{- else if ne .Values.tls.mode "disabled" }}
   adminSecret: {{ quote .Values.tls.secretNames.admin }}
   readerSecret: {{ quote .Values.tls.secretNames.reader }}
   {{- $hub := include "cadastre.hub" . | fromJson }}
@@ -41,7 +50,7 @@ data:
   hubService: cadastre-hub
   {{- end }}
 {{- end }}
-{{- range $role, $certificates := dict "reader" (list "reader") "admin" (list "reader" "admin") }}
+{{- range $role, $certificates := $roles }}
 {{- include "cadastre.grant" (dict "root" $ "component" $role "namespace" $.Release.Namespace
   "subjects" (get $.Values.access (print $role "s"))
   "rules" (include "cadastre.access.rules" (list $ $certificates) | fromYamlArray)) }}

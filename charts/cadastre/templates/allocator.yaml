@@ -36,7 +36,7 @@
 {{- /* The reservations travel in the Pod itself, so a change restarts it and no Pod reads another's. */}}
 {{- $file := dict "path" "reserved.yaml" "fieldRef" (dict "fieldPath" "metadata.annotations['cadastre.dev/reserved']") }}
 {{- include "cadastre.workload" (dict "root" . "service" "allocator" "args" $args
-  "env" (include "cadastre.databaseEnv" . | fromYamlArray)
+  "env" (include "cadastre.databaseEnv" (.Values.allocator.database | default dict) | fromYamlArray)
   "ports" (list (dict "name" "grpc" "containerPort" $port))
   "annotations" (dict "cadastre.dev/reserved" $reserved)
   "volumes" (prepend $volumes (dict "name" "reserved" "downwardAPI" (dict "items" (list $file))))
@@ -45,14 +45,5 @@
 {{- include "cadastre.grant" (dict "root" . "component" "allocator" "namespace" .Release.Namespace
   "rules" (include "cadastre.allocator.rules" . | fromYamlArray)) }}
 {{- end }}
----
-# For clients of the gRPC API. Cadastre's own find the leader through its Lease, without DNS.
-apiVersion: v1
-kind: Service
-{{ include "cadastre.metadata" (list . "allocator") }}
-spec:
-  clusterIP: None
-  selector: {{- include "cadastre.selector" (list . "allocator") | nindent 4 }}
-  ports:
-    - {name: grpc, port: {{ $port }}}
+{{- include "cadastre.grpcService" (list . "allocator" $port) }}
 {{- end }}

@@ -13,20 +13,7 @@ kind: ServiceAccount
   annotations: {{- toYaml . | nindent 4 }}
   {{- end }}
 automountServiceAccountToken: false
-{{- if not $storage.existingClaim }}
----
-apiVersion: v1
-kind: PersistentVolumeClaim
-{{ include "cadastre.metadata" $id }}
-  annotations: {{- include "cadastre.keep" . | nindent 4 }}
-spec:
-  accessModes: {{ toJson $storage.accessModes }}
-  {{- with $storage.storageClassName }}
-  storageClassName: {{ quote . }}
-  {{- end }}
-  resources:
-    requests: {storage: {{ quote $storage.size }}}
-{{- end }}
+{{- include "cadastre.claim" (list . "backup" $storage) }}
 ---
 apiVersion: batch/v1
 kind: CronJob
@@ -49,7 +36,7 @@ spec:
       backoffLimit: 3
       activeDeadlineSeconds: {{ int $settings.activeDeadlineSeconds }}
       template:
-        {{- include "cadastre.pod" (dict "root" . "service" "backup" "settings" $settings "job" true
+        {{- include "cadastre.pod" (dict "root" . "service" "backup" "settings" $settings "job" true "ownsVolume" true
           "args" (list "export" "/backups" (printf "--keep=%d" (int $settings.keep)) (print "--allocator=" $allocator))
           "volumes" (list (dict "name" "backups" "persistentVolumeClaim" (dict "claimName" ($storage.existingClaim | default "cadastre-backup"))))
           "mounts" (list (dict "name" "backups" "mountPath" "/backups"))) | nindent 8 }}

@@ -1,3 +1,4 @@
+{{- $history := ternary (include "cadastre.secretName" (list . "ipHistory")) "" (include "cadastre.history" . | fromJson).enabled }}
 {{- if eq .Values.tls.mode "generated" }}
 {{- $names := .Values.tls.secretNames }}
 {{- $args := list (print "--namespace=" .Release.Namespace) (print "--lifetime=" .Values.tls.lifetime) }}
@@ -9,6 +10,10 @@
 {{- range include "cadastre.controllers" . | fromJsonArray }}
 {{- $args = append $args (printf "--manager=%s/%s=%s" $.Values.clusterName (kebabcase .) (get $names .)) }}
 {{- $secrets = append $secrets (get $names .) }}
+{{- end }}
+{{- with $history }}
+{{- $args = append $args (print "--history-secret=" .) }}
+{{- $secrets = append $secrets . }}
 {{- end }}
 {{- include "cadastre.workload" (dict "root" . "service" "certIssuer" "args" $args) }}
 {{- include "cadastre.grant" (dict "root" . "component" "cert-issuer" "namespace" .Release.Namespace "rules" (list
@@ -32,6 +37,10 @@ data:
 {{- range include "cadastre.controllers" . | fromJsonArray }}
 {{- $args = append $args (printf "--manager=%s/%s=%s" $.Values.clusterName (kebabcase .) (get $.Values.tls.secretNames .)) }}
 {{- $secrets = append $secrets (get $.Values.tls.secretNames .) }}
+{{- end }}
+{{- with $history }}
+{{- $args = append $args (printf "--manager=%s/ip-history=%s" $.Values.clusterName .) }}
+{{- $secrets = append $secrets . }}
 {{- end }}
 {{- include "cadastre.workload" (dict "root" . "service" "certIssuer" "args" $args) }}
 {{- include "cadastre.grant" (dict "root" . "component" "cert-issuer" "namespace" .Release.Namespace "rules" (list

@@ -2,7 +2,7 @@
 {{- define "cadastre.certificate" -}}
 {{- $ := first . }}
 {{- $key := index . 1 }}
-{{- $shared := dict "secretName" (get $.Values.tls.secretNames $key) "duration" $.Values.tls.lifetime "privateKey" (dict "algorithm" "ECDSA" "encoding" "PKCS8") }}
+{{- $shared := dict "secretName" (include "cadastre.secretName" (initial .)) "duration" $.Values.tls.lifetime "privateKey" (dict "algorithm" "ECDSA" "encoding" "PKCS8") }}
 ---
 apiVersion: cert-manager.io/v1
 kind: Certificate
@@ -35,7 +35,12 @@ spec:
 {{- range include "cadastre.controllers" . | fromJsonArray }}
 {{- $_ := set $clients . (list (printf "%s/%s" $.Values.clusterName (kebabcase .)) "cadastre:managers") }}
 {{- end }}
-{{- if or .Values.allocator.enabled (include "cadastre.backup.settings" . | fromJson).enabled }}
+{{- $history := (include "cadastre.history" . | fromJson).enabled }}
+{{- if $history }}
+{{- include "cadastre.certificate" (list . "ipHistory" (dict "commonName" "ip-history" "dnsNames" (list "ip-history.cadastre.dev")
+  "subject" (dict "organizations" (list "cadastre:readers")) "usages" (list "digital signature" "server auth" "client auth") "issuerRef" $issuer)) }}
+{{- end }}
+{{- if or .Values.allocator.enabled $history (include "cadastre.backup.settings" . | fromJson).enabled }}
 {{- $_ := set $clients "reader" (list "reader" "cadastre:readers") }}
 {{- end }}
 {{- if .Values.allocator.enabled }}

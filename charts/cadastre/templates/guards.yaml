@@ -1,6 +1,7 @@
 {{- /* Refuses values that the schema allows one by one, but that cannot work together. */}}
 {{- $v := .Values }}
 {{- $controllers := include "cadastre.controllers" . | fromJsonArray }}
+{{- $history := include "cadastre.history" . | fromJson }}
 
 {{- if and (not $v.clusterCIDRs) (not $v.nodeIpam.delegated) (or $v.nodeIpam.enabled $v.routeSync.enabled) }}
 {{- fail "set clusterCIDRs to the cluster's pod range, as in --set 'clusterCIDRs={10.244.0.0/16}': nodeIpam and routeSync need it, unless nodeIpam.delegated is set" }}
@@ -45,7 +46,8 @@
 {{- if and $controllers (not $v.allocator.externalURLs) }}
 {{- fail "with allocator.enabled=false, set allocator.externalURLs to the allocator that the controllers should use" }}
 {{- end }}
-{{- if or (eq $v.tls.mode "generated") (and (eq $v.tls.mode "certManager") (not $v.tls.certManager.issuerRef)) }}
+{{- $isNewAuthority := or (eq $v.tls.mode "generated") (and (eq $v.tls.mode "certManager") (not $v.tls.certManager.issuerRef)) }}
+{{- if and $isNewAuthority (or $v.allocator.externalURLs (not $history.enabled)) }}
 {{- fail "an allocator that runs elsewhere would not trust a new authority: use the values from `kubectl cadastre clusters add`, or set tls.mode=existing, or tls.mode=certManager with tls.certManager.issuerRef" }}
 {{- end }}
 {{- if $v.reserved }}
@@ -65,8 +67,16 @@
 {{- if and $backup.enabled (not $v.allocator.enabled) (not $v.allocator.externalURLs) }}
 {{- fail "backup has no ledger to export: set allocator.enabled=true, or allocator.externalURLs" }}
 {{- end }}
-{{- if and $backup.storage.existingClaim $backup.storage.storageClassName }}
-{{- fail "backup.storage.storageClassName is for the claim that the chart makes: leave it or backup.storage.existingClaim empty" }}
+{{- range $key, $storage := dict "backup" $backup.storage "ipHistory" $history.storage }}
+{{- if and $storage.existingClaim $storage.storageClassName }}
+{{- fail (printf "%s.storage.storageClassName is for the claim that the chart makes: leave it or %s.storage.existingClaim empty" $key $key) }}
+{{- end }}
+{{- end }}
+{{- if and $history.enabled (gt (int $history.replicas) 1) (not $history.database.secretName) }}
+{{- fail "replicas cannot share a SQLite file: set ipHistory.replicas=1, or ipHistory.database.secretName to a Secret with PostgreSQL's URL" }}
+{{- end }}
+{{- if and $history.database.secretName (or $history.storage.existingClaim $history.storage.storageClassName) }}
+{{- fail "ipHistory.storage is for SQLite: leave it or ipHistory.database.secretName empty" }}
 {{- end }}
 
 {{- $hub := include "cadastre.hub" . | fromJson }}
@@ -111,7 +121,7 @@
 {{- if ne (len $v.tls.secretNames) (len (uniq (values $v.tls.secretNames))) }}
 {{- fail "two of tls.secretNames are the same: each service needs a certificate in its own name" }}
 {{- end }}
-{{- if and (eq $v.tls.mode "disabled") $v.access.readers }}
+{{- if and (eq $v.tls.mode "disabled") $v.access.readers (or $v.allocator.enabled $v.allocator.externalURLs) }}
 {{- fail "with tls.mode=disabled every client is an admin, so access.readers could change the ledger" }}
 {{- end }}
 
@@ -142,6 +152,12 @@
 {{- if $v.allocator.enabled }}
 {{- $services = append $services "allocator" }}
 {{- $_ := set $ports (toString $v.allocator.grpcPort) "allocator.grpcPort" }}
+{{- end }}
+{{- if $history.enabled }}
+{{- $services = append $services "ipHistory" }}
+{{- $port := toString $history.grpcPort }}
+{{- if hasKey $ports $port }}{{ fail (printf "ipHistory.grpcPort and %s are both %s" (get $ports $port) $port) }}{{ end }}
+{{- $_ := set $ports $port "ipHistory.grpcPort" }}
 {{- end }}
 {{- range $services }}
 {{- $settings := include "cadastre.settings" (list $ .) | fromJson }}
