@@ -156,16 +156,16 @@ install_postgres() {
   done
 }
 
-# Microsoft's client for Azure is only on PyPI. It gets a Python of its own, which stays off PATH.
+# Microsoft's client for Azure, and DuckDB for a benchmark, come from PyPI. They get a Python of their own, which stays off PATH.
 install_python() {
-  local client home=$tools/python pins=$root/tests/e2e/azure/requirements.txt
+  local client home=$tools/python pins=$root/tests/requirements.txt
   ! cmp -s "$pins" "$home/requirements.txt" || return 0
   client=$(conda_client)
   echo "tools: installing Python and ${pins#"$root"/} into $home" >&2
   [[ -x $home/bin/pip ]] ||
     "$client" create --yes --quiet --prefix "$home" --override-channels --channel conda-forge python=3.13 pip
   "$home/bin/pip" install --quiet --no-compile --root-user-action=ignore --requirement "$pins"
-  ln -sf ../../python/bin/python "$tools/env/bin/azure-python"
+  ln -sf ../../python/bin/python "$tools/env/bin/lab-python"
   ln -sf ../../python/bin/ruff "$tools/env/bin/ruff"
   cp "$pins" "$home/requirements.txt"
 }

@@ -139,7 +139,7 @@ start_dns() {
   daemon dns socat -t 5 UDP4-RECVFROM:53,bind=10.96.0.10,fork "EXEC:$HERE/dns.sh"
 }
 
-# add_volume NAME: a PersistentVolume on node-1, at $LAB/NAME. Like a new disk, only root may write to it.
+# add_volume NAME CLAIM: a PersistentVolume on node-1, at $LAB/NAME. Like a new disk, only root may write to it.
 add_volume() {
   mkdir --mode 755 "$LAB/$1"
   kubectl create --filename - >/dev/null <<YAML
@@ -149,6 +149,7 @@ metadata: {name: $1}
 spec:
   capacity: {storage: 5Gi}
   accessModes: [ReadWriteOnce]
+  claimRef: {namespace: cadastre-system, name: $2}
   local: {path: $LAB/$1}
   nodeAffinity:
     required:

@@ -121,12 +121,13 @@ eventually says 10.244.0. pod_address web-1
 
 step "An upgrade on one Node turns on every service"
 start_ovn
-add_volume backups
+add_volume backups cadastre-backup
+add_volume history cadastre-ip-history
 kubectl apply --filename "$HERE/objects.yaml" >/dev/null
 everything=(--values "$HERE/values.yaml")
 upgrade "${everything[@]}"
 eventually says "Office LAN" kubectl cadastre pools --output json
-eventually prints "allocator cert-issuer ip-repair lb-sync node-ipam node-sync pool-ipam route-sync" ready
+eventually prints "allocator cert-issuer ip-history ip-repair lb-sync node-ipam node-sync pool-ipam route-sync" ready
 eventually prints 198.51.100.0/28 kubectl --namespace shop get ipamallocation tenants --output 'jsonpath={.spec.cidr}'
 eventually says 203.0.113. kubectl --namespace shop get service web --output 'jsonpath={.status.loadBalancer}'
 eventually says 10.96.0.80:80 ovn-nbctl --db "tcp:$CONTROL_PLANE:6641" lb-list
@@ -149,9 +150,19 @@ start_web 2
 eventually says 10.244.2. pod_address web-2
 eventually prints ok ip netns exec node-1 curl --silent --max-time 2 "http://$(pod_address web-2):8080/healthz"
 eventually says 10.244.0.0/24 ip -netns node-2 route
-everyone="allocator allocator cert-issuer ip-repair lb-sync node-ipam node-sync pool-ipam route-sync route-sync"
+everyone="allocator allocator cert-issuer ip-history ip-repair lb-sync node-ipam node-sync pool-ipam route-sync route-sync"
 eventually prints "$everyone" ready
 eventually says node-2 kubectl cadastre whois 192.0.2.2
+
+step "ip-history names a kubelet's Pod after it has gone"
+address=$(pod_address web-2)
+eventually says "is held by Pod default/web-2 (on Node node-2" as bob whois "$address"
+moment=$(date --utc +%FT%T.%3NZ)
+eventually says "was held by Pod default/web-2" as bob whois "$address" --at "$moment"
+kubectl delete pod web-2 >/dev/null
+eventually says "No Pod had it" as bob whois "$address"
+says "$address" as bob history pod/web-2 --namespace default
+says held,kubernetes,Pod,default,web-2,,node-2 as bob enrich -f - --address ip --time at <<<"at,ip"$'\n'"$moment,$address"
 
 step "Prometheus scrapes every service, and has every metric that an alert or a panel uses"
 eventually prints "$(tr ' ' '\n' <<<"$everyone" | uniq | xargs)" scraped_services
@@ -209,6 +220,7 @@ step "An uninstall and a reinstall find the same ledger"
 uninstall
 install "${everything[@]}" --wait
 nothing_is_lost
+says "was held by Pod default/web-2" kubectl cadastre whois "$address" --at "$moment"
 kubectl create --filename - >/dev/null <<<'{"apiVersion": "v1", "kind": "Node", "metadata": {"name": "node-3"}}'
 eventually prints 10.244.3.0/24 pod_cidr node-3
 newest=$(back_up reinstalled)

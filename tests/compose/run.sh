@@ -15,7 +15,7 @@ project=cadastre-check-$$
 export CADASTRE_IMAGE=$project:cadastre
 export {TOOLBOX,ETCD,KUBE_APISERVER,PROMETHEUS}_IMAGE=$project:toolbox
 # Docker chooses free ones.
-export {ALLOCATOR,KUBE_APISERVER,PROMETHEUS}_PORT=0
+export {ALLOCATOR,IP_HISTORY,KUBE_APISERVER,PROMETHEUS}_PORT=0
 scratch=$(mktemp -d)
 
 compose() {
@@ -77,6 +77,9 @@ says "Node node-2" cadastre whois "$(pod_cidr node-2)"
 says office cadastre whois 10.244.1.7
 eventually says shop/web cadastre whois 10.96.0.80
 
+step "ip-history names a Pod"
+eventually says "held by Pod shop/web-1" cadastre whois 10.244.0.5
+
 step "A tenant gets its IPAMAllocation"
 eventually prints 198.51.100.0/28 on_node kubectl --namespace shop get ipamallocation tenants --output 'jsonpath={.spec.cidr}'
 
@@ -97,7 +100,7 @@ eventually says "Node node-4" "$binaries/kubectl-cadastre" --allocator "$(compos
 
 step "Prometheus has every target up, and the chart's alerts"
 eventually prints up prometheus targets '[.data.activeTargets[].health] | unique[]'
-eventually prints "allocator ip-repair lb-sync node-ipam pool-ipam route-sync" \
+eventually prints "allocator ip-history ip-repair lb-sync node-ipam pool-ipam route-sync" \
   prometheus 'query?query=cadastre_build_info' '[.data.result[].metric.component] | sort | join(" ")'
 eventually prints ok prometheus rules '[.data.groups[].rules[].health] | unique[]'
 

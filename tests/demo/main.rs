@@ -7,6 +7,7 @@ mod load_balancers;
 mod node_sync;
 mod nodes;
 mod own_addresses;
+mod pods;
 mod pools;
 mod routes;
 mod stage;
@@ -35,6 +36,7 @@ async fn story(flags: Flags) {
     load_balancers::play(&mut stage).await;
     own_addresses::play(&mut stage).await;
     node_sync::play(&mut stage).await;
+    pods::play(&mut stage).await;
     check::play(&mut stage).await;
     if flags.check {
         println!("\nEvery step gave the expected result.");

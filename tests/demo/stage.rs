@@ -56,9 +56,21 @@ impl Stage {
 
     /// Runs a shell command until it succeeds and prints all of `expected`, then shows it and its output.
     pub async fn show(&self, command: &str, expected: &[&str]) {
+        print!("\n$ {command}\n{}", self.wait_for(command, expected).await);
+    }
+
+    /// Sets a variable for later commands, and for the visitor.
+    pub fn export(&self, name: &str, value: &str) {
+        let settings = std::fs::read_to_string(self.settings_file()).expect("the settings file");
+        let settings = format!("{settings}export {name}={}\n", quoted(Path::new(value)));
+        std::fs::write(self.settings_file(), settings).expect("the settings file");
+    }
+
+    /// [`Stage::show`], but gives the output and shows nothing.
+    pub async fn wait_for(&self, command: &str, expected: &[&str]) -> String {
         let script =
             format!("cd {}\n. {}\n{command}", quoted(workspace()), quoted(&self.settings_file()));
-        let output = eventually(&format!("`{command}` to print {expected:?}"), async || {
+        eventually(&format!("`{command}` to print {expected:?}"), async || {
             let output = Program::new("sh").args(["-c", &script]).run().await;
             let complete = expected.iter().all(|text| output.stdout.contains(text));
             ensure!(
@@ -69,8 +81,7 @@ impl Stage {
             );
             Ok(output.stdout)
         })
-        .await;
-        print!("\n$ {command}\n{output}");
+        .await
     }
 
     /// Adds a command to those that the visitor is invited to try.

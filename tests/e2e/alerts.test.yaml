@@ -600,3 +600,42 @@ tests:
     alert_rule_test:
       - {alertname: CadastreExportTooOld, eval_time: 33h, exp_alerts: []}
       - {alertname: CadastreExportMissing, eval_time: 33h, exp_alerts: []}
+
+  - name: two Pods share an address for a moment, and later for good
+    interval: 1m
+    input_series:
+      - {series: 'cadastre_history_duplicate_addresses{instance="leader"}', values: 0 1 0 0 0 2x5}
+      - {series: 'cadastre_history_duplicate_addresses{instance="standby"}', values: 0x10}
+    alert_rule_test:
+      - {alertname: CadastreDuplicatePodAddress, eval_time: 3m, exp_alerts: []}
+      - alertname: CadastreDuplicatePodAddress
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: "Addresses that several running Pods have: 2."
+              runbook: docs/runbook.md#cadastreduplicatepodaddress
+
+  - name: the history's disk fills after ten minutes
+    interval: 1m
+    input_series:
+      - {series: 'cadastre_history_database_failing{operation="read"}', values: 0x30}
+      - {series: 'cadastre_history_database_failing{operation="write"}', values: 0x10 1x20}
+      - {series: 'cadastre_history_recorded_until_timestamp_seconds{feed="pods"}', values: 0+60x10 600x20}
+    alert_rule_test:
+      - {alertname: CadastreHistoryDatabaseFailing, eval_time: 12m, exp_alerts: []}
+      - alertname: CadastreHistoryDatabaseFailing
+        eval_time: 14m
+        exp_alerts:
+          - exp_labels: {severity: warning, operation: write}
+            exp_annotations:
+              summary: ip-history cannot write its database.
+              runbook: docs/runbook.md#cadastrehistorydatabasefailing
+      - {alertname: CadastreHistoryNotRecording, eval_time: 14m, exp_alerts: []}
+      - alertname: CadastreHistoryNotRecording
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, feed: pods}
+            exp_annotations:
+              summary: ip-history is not recording pods, so this time will be unknown.
+              runbook: docs/runbook.md#cadastrehistorynotrecording

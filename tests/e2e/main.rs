@@ -17,6 +17,7 @@ mod delegated_nodes;
 mod demo;
 mod fleet;
 mod grpcurl;
+mod ip_history;
 mod ip_repair;
 mod lab;
 mod lb_sync;

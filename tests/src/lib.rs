@@ -18,6 +18,8 @@ pub mod arm;
 mod browser;
 mod clock;
 mod cluster;
+mod disk;
+mod history;
 mod metrics;
 mod netns;
 pub mod ovn;
@@ -34,9 +36,11 @@ pub use api_proxy::{ApiProxy, Mischief};
 pub use browser::Browser;
 pub use clock::FakeClock;
 pub use cluster::{
-    Cluster, ClusterBuilder, Write, node, node_with_addresses, node_with_cidrs, numbered_node,
+    Cluster, ClusterBuilder, Write, node, node_with_addresses, node_with_cidrs, numbered_node, pod,
 };
 pub use cluster::{cluster_ip_service, repair_reason};
+pub use disk::Disk;
+pub use history::IpHistory;
 pub use metrics::Metrics;
 pub use netns::Namespace;
 pub use ovn::Ovn;
@@ -44,6 +48,6 @@ pub use pki::{Authority, replace_credentials};
 pub use ports::{free_address, free_port};
 pub use postgres::{Pooler, Postgres};
 pub use process::Process;
-pub use programs::{Output, Program, binary, scratch_dir, tool, workspace};
+pub use programs::{Output, Program, binary, disk_dir, scratch_dir, tool, workspace};
 pub use service::{Service, http_client};
 pub use wait::{PATIENCE, eventually, eventually_eq, eventually_within, stays};

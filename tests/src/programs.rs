@@ -58,7 +58,7 @@ pub fn scratch_dir() -> TempDir {
 }
 
 /// A folder that is removed on drop, on the disk that holds the build.
-pub(crate) fn disk_dir() -> TempDir {
+pub fn disk_dir() -> TempDir {
     scratch_dir_in(&binary_dir())
 }
 

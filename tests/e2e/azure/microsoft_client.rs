@@ -25,7 +25,7 @@ async fn microsofts_python_client_understands_the_stand_in() {
     arm.inject(Fault::throttle(1).on("GET"));
     arm.inject(Fault::failed_operation("InternalServerError").at("doomed"));
 
-    let python = Program::tool("azure-python")
+    let python = Program::tool("lab-python")
         .arg(workspace().join("tests/e2e/azure/microsoft_client.py"))
         .arg(arm.url())
         .arg(arm.authority_file())

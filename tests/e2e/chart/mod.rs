@@ -5,6 +5,7 @@ mod access;
 mod backup;
 mod cleanup;
 mod guards;
+mod history;
 mod hub;
 mod install;
 mod postgres;
@@ -36,6 +37,22 @@ async fn run_in(cluster: &Cluster, helm: Program) -> Output {
         .env("KUBECACHEDIR", cluster.dir().join("helm-cache"))
         .run()
         .await
+}
+
+/// Adds a port on loopback to a Service's endpoints.
+async fn add_endpoint(cluster: &Cluster, service: &str, port: u16) {
+    // As a name, since the API server refuses a loopback address.
+    let slice = serde_json::json!({
+        "apiVersion": "discovery.k8s.io/v1", "kind": "EndpointSlice", "addressType": "FQDN",
+        "metadata": {
+            "name": format!("replica-{port}"), "namespace": NAMESPACE,
+            "labels": {"kubernetes.io/service-name": service},
+        },
+        "ports": [{"name": "grpc", "port": port}],
+        "endpoints": [{"addresses": ["127.0.0.1"]}],
+    });
+    let create = cluster.kubectl_program().args(["create", "-f", "-"]);
+    create.stdin(slice.to_string()).run().await.success();
 }
 
 /// The values with which `make test-cluster` turns on every service.

@@ -39,19 +39,8 @@ async fn controllers_and_the_plugin_find_the_leader_among_the_services_endpoints
     replicas[1].wait_for_metric("cadastre_allocator_leader", &[], 1.0).await;
     replicas[0].restart();
     replicas[0].ready().await;
-    for (at, replica) in replicas.iter().enumerate() {
-        // As a name, since the API server refuses a loopback address.
-        let slice = json!({
-            "apiVersion": "discovery.k8s.io/v1", "kind": "EndpointSlice", "addressType": "FQDN",
-            "metadata": {
-                "name": format!("replica-{at}"), "namespace": NAMESPACE,
-                "labels": {"kubernetes.io/service-name": "cadastre-allocator"},
-            },
-            "ports": [{"name": "grpc", "port": replica.address().port()}],
-            "endpoints": [{"addresses": ["127.0.0.1"]}],
-        });
-        let create = cluster.kubectl_program().args(["create", "-f", "-"]);
-        create.stdin(slice.to_string()).run().await.success();
+    for replica in &replicas {
+        add_endpoint(&cluster, "cadastre-allocator", replica.address().port()).await;
     }
 
     let ipam = Program::binary("node-ipam")

@@ -34,16 +34,16 @@ async fn the_smallest_install_needs_no_cloud_and_renders_the_same_each_time() {
 #[tokio::test]
 async fn every_service_is_confined_and_starts_before_the_pod_network() {
     let rendered = with_everything(&[]).await;
-    assert_eq!(rendered.pods().len(), 8);
+    assert_eq!(rendered.pods().len(), 9);
     assert!(rendered.0.iter().all(|it| it["metadata"]["annotations"]["helm.sh/hook"].is_null()));
     for pod in rendered.pods() {
         let container = &pod["containers"][0];
         let service = text(&container["name"]);
-        let changes_routes = service == "route-sync";
+        let (changes_routes, can_wait) = (service == "route-sync", service == "ip-history");
         let mut capabilities = json!({"drop": ["ALL"]});
         if changes_routes {
             capabilities["add"] = json!(["NET_ADMIN"]);
-        } else {
+        } else if !can_wait {
             let tolerated: Vec<_> =
                 items(&pod["tolerations"]).iter().map(|it| &it["key"]).collect();
             assert!(tolerated.contains(&&json!("node.kubernetes.io/not-ready")), "{service}");
@@ -54,7 +54,7 @@ async fn every_service_is_confined_and_starts_before_the_pod_network() {
         assert_eq!(container["securityContext"]["readOnlyRootFilesystem"], true, "{service}");
         assert_eq!(pod["securityContext"]["runAsNonRoot"], !changes_routes, "{service}");
         assert_eq!(pod["serviceAccountName"], format!("cadastre-{service}"));
-        assert_eq!(pod["hostNetwork"], true, "{service}");
+        assert_eq!(pod["hostNetwork"] == true, !can_wait, "{service}");
     }
     for role in rendered.all(&["Role", "ClusterRole"]) {
         let (name, rules) = (text(&role["metadata"]["name"]), items(&role["rules"]));
@@ -115,7 +115,7 @@ async fn a_services_own_values_replace_the_defaults() {
 #[tokio::test]
 async fn certificates_can_come_from_existing_secrets_or_from_cert_manager() {
     let existing = with_everything(&["tls.mode=existing,tls.secretNames.nodeIpam=mine"]).await;
-    assert_eq!(existing.pods().len(), 7);
+    assert_eq!(existing.pods().len(), 8);
     assert_eq!(existing.pod("node-ipam")["volumes"][0]["secret"]["secretName"], "mine");
 
     let managed = with_everything(&["tls.mode=certManager,clusterName=prod"]).await;
@@ -127,6 +127,8 @@ async fn certificates_can_come_from_existing_secrets_or_from_cert_manager() {
         assert_eq!(spec["secretName"], tls["secret"]["secretName"]);
         if service == "allocator" {
             assert_eq!(spec["dnsNames"], json!([cadastre_api::SERVER_NAME]));
+        } else if service == "ip-history" {
+            assert_eq!(spec["dnsNames"], json!([cadastre_api::HISTORY_SERVER_NAME]));
         } else {
             assert_eq!(spec["commonName"], format!("prod/{service}"));
             assert_eq!(spec["subject"]["organizations"], json!(["cadastre:managers"]));

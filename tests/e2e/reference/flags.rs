@@ -79,7 +79,9 @@ async fn the_page_is_current() {
             services.push((help(&name, &[]).await, name));
         }
     }
-    let is_controller = |help: &Help| help.rows.iter().any(|row| row[0].starts_with("`--mode "));
+    // ip-history gives several of the common flags a meaning of its own, so it is listed in full.
+    let takes = |help: &Help, flag| help.rows.iter().any(|row| row[0].starts_with(flag));
+    let is_controller = |help: &Help| takes(help, "`--mode ") && !takes(help, "`--listen ");
     let controllers: Vec<_> = services.iter().filter(|(help, _)| is_controller(help)).collect();
     let mut shared = controllers[0].0.rows.clone();
     shared.retain(|row| controllers.iter().all(|(help, _)| help.rows.contains(row)));

@@ -69,7 +69,8 @@ fn section(
 
 #[test]
 fn the_page_is_current() {
-    let mut files = FileDescriptorSet::decode(cadastre_api::DESCRIPTORS).unwrap().file;
+    let sets = [cadastre_api::DESCRIPTORS, cadastre_api::HISTORY_DESCRIPTORS];
+    let mut files = sets.map(|it| FileDescriptorSet::decode(it).unwrap().file).concat();
     files.retain(|file| file.package() == PACKAGE);
     files.sort_by(|a, b| a.name().cmp(b.name()));
     let mut page = INTRO.to_owned();

@@ -58,6 +58,7 @@ fn the_page_is_current() {
         let heading = match dir.file_name().unwrap().to_str().unwrap() {
             "runtime" => "All services",
             "controller" => "All controllers",
+            "server" => "gRPC: allocator and ip-history",
             "azure" => "Azure: route-sync and node-sync",
             name => name,
         };

@@ -7,6 +7,7 @@ mod credentials;
 mod etcd;
 mod nodes;
 mod objects;
+mod pods;
 mod start;
 
 use std::path::{Path, PathBuf};
@@ -17,6 +18,7 @@ use tempfile::TempDir;
 pub use audit::Write;
 pub use cluster_ips::{cluster_ip_service, repair_reason};
 pub use nodes::{node, node_with_addresses, node_with_cidrs, numbered_node};
+pub use pods::pod;
 pub use start::ClusterBuilder;
 
 use self::credentials::User;

@@ -1,4 +1,4 @@
-//! Just enough of etcd's `KV.Txn` to claim a key if nobody has.
+//! Just enough of etcd's `KV.Txn` to claim a key if nobody has, and to write many.
 
 use http::uri::PathAndQuery;
 use prost::Message;
@@ -28,6 +28,14 @@ struct Compare {
 struct Operation {
     #[prost(message, optional, tag = "2")]
     put: Option<Put>,
+    #[prost(message, optional, tag = "3")]
+    delete: Option<Delete>,
+}
+
+#[derive(Message)]
+struct Delete {
+    #[prost(string, tag = "1")]
+    key: String,
 }
 
 #[derive(Message)]
@@ -46,7 +54,26 @@ struct Outcome {
 
 pub async fn claim(channel: Channel, key: String, value: String) {
     let compare = vec![Compare { target: 1, key: key.clone(), create_revision: Some(0) }];
-    let txn = Txn { compare, success: vec![Operation { put: Some(Put { key, value }) }] };
+    commit(channel, Txn { compare, success: vec![put((key, value))] }).await;
+}
+
+/// Deletes some keys and puts others, up to 128 in all.
+pub async fn write(
+    channel: Channel,
+    puts: impl Iterator<Item = (String, String)>,
+    deletes: impl IntoIterator<Item = String>,
+) {
+    let deletes =
+        deletes.into_iter().map(|key| Operation { put: None, delete: Some(Delete { key }) });
+    commit(channel, Txn { compare: Vec::new(), success: deletes.chain(puts.map(put)).collect() })
+        .await;
+}
+
+fn put((key, value): (String, String)) -> Operation {
+    Operation { put: Some(Put { key, value }), delete: None }
+}
+
+async fn commit(channel: Channel, txn: Txn) {
     let (mut grpc, path) = (Grpc::new(channel), PathAndQuery::from_static("/etcdserverpb.KV/Txn"));
     grpc.ready().await.expect("a connection");
     let outcome = grpc.unary(Request::new(txn), path, ProstCodec::<Txn, Outcome>::default()).await;

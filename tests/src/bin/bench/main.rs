@@ -6,6 +6,7 @@ mod etcd;
 mod failover;
 mod fleet;
 mod frame;
+mod history;
 mod idle;
 mod ip_repair;
 mod lb_sync;
@@ -13,6 +14,7 @@ mod node_ipam;
 mod nodes;
 mod pool_ipam;
 mod postgres;
+mod recording;
 mod route_sync;
 mod tree;
 mod watch;
@@ -40,6 +42,8 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("ip-repair", |bench| ip_repair::run(bench).boxed_local()),
     ("ip-repair-builtin", |bench| ip_repair::run_builtin(bench).boxed_local()),
     ("lb-sync", |bench| lb_sync::run(bench).boxed_local()),
+    ("recording", |bench| recording::run(bench).boxed_local()),
+    ("history", |bench| history::run(bench).boxed_local()),
     ("watch", |bench| watch::run(bench).boxed_local()),
     ("idle", |bench| idle::run(bench).boxed_local()),
 ];

@@ -5,7 +5,6 @@ mod campaign;
 mod checker;
 mod clients;
 mod database;
-mod disk;
 mod faults;
 mod flags;
 mod objects;

@@ -5,10 +5,10 @@ use std::{path::PathBuf, time::Duration};
 use anyhow::{Context, ensure};
 use cadastre_client::{Client, Config, Replicas, Tls};
 use cadastre_tests::{
-    ApiProxy, Authority, Cluster, FakeClock, Program, Service, eventually, free_address,
+    ApiProxy, Authority, Cluster, Disk, FakeClock, Program, Service, eventually, free_address,
 };
 
-use crate::{database::Database, disk::Disk, subjects::Subject, wire::Wire};
+use crate::{database::Database, subjects::Subject, wire::Wire};
 
 /// Short, so that a run has many takeovers.
 pub const LEASE_SECONDS: u64 = 5;

@@ -7,8 +7,9 @@ use std::{
     path::PathBuf,
 };
 
-use cadastre_tests::{Process, Program, scratch_dir};
 use tempfile::TempDir;
+
+use crate::{Process, Program, scratch_dir};
 
 pub struct Disk {
     process: Process,
@@ -30,6 +31,23 @@ impl Disk {
     pub fn path(&self, name: &str) -> PathBuf {
         format!("/proc/{}/root{}/{name}", self.process.pid(), self.mount_point.path().display())
             .into()
+    }
+
+    /// Runs a program with the disk as its working folder, for one that would resolve [`Disk::path`] away.
+    pub fn enter(&self, program: Program) -> Program {
+        let (pid, folder) =
+            (self.process.pid().to_string(), self.mount_point.path().to_string_lossy());
+        program.under(&[
+            "nsenter",
+            "--user",
+            "--mount",
+            "--preserve-credentials",
+            "--target",
+            &pid,
+            "env",
+            "-C",
+            &folder,
+        ])
     }
 
     pub fn fill(&self) {
