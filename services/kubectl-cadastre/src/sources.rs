@@ -57,11 +57,11 @@ impl Globals {
 
     /// The allocator, if there is a sign of one. For when ip-history can answer without it.
     pub async fn allocator_if_any(&self) -> anyhow::Result<Option<Client>> {
+        // One on this machine has nothing to do with an ip-history that was found in a cluster.
+        let may_be_local =
+            async || self.history_url.is_some() || is_listening(DEFAULT_HISTORY).await;
         match self.connect.allocator_if_installed().await? {
-            None if self.history_url.is_none()
-                && is_listening(DEFAULT_ALLOCATOR).await
-                && is_listening(DEFAULT_HISTORY).await =>
-            {
+            None if may_be_local().await && is_listening(DEFAULT_ALLOCATOR).await => {
                 self.connect.allocator().await.map(Some)
             }
             found => Ok(found),
