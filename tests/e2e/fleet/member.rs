@@ -54,7 +54,8 @@ impl Member {
 
     /// What the Secret that a service mounts holds now.
     pub async fn mounted(&self, service: &str) -> Credentials {
-        let name = self.rendered.pod(service)["volumes"][0]["secret"]["secretName"].as_str();
+        let mut volumes = self.rendered.pod(service)["volumes"].as_array().unwrap().iter();
+        let name = volumes.find(|it| it["name"] == "tls").unwrap()["secret"]["secretName"].as_str();
         let secrets = Api::<Secret>::namespaced(self.cluster.client(), NAMESPACE);
         let files = secrets.get(name.unwrap()).await.unwrap().data.unwrap();
         let pem = |name| String::from_utf8(files[name].0.clone()).unwrap();

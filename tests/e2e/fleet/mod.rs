@@ -1,6 +1,7 @@
 //! Clusters that join a hub and leave it, over mutual TLS that only `clusters add` has set up.
 
 mod commands;
+mod history;
 mod member;
 mod renewal;
 mod scope;
