@@ -95,6 +95,10 @@ fn status_lag(feed: Feed) -> Duration {
     if feed == Feed::Ledger { Duration::ZERO } else { STATUS_LAG }
 }
 
+fn linger(feed: Feed) -> Duration {
+    if feed == Feed::Pods { LINGER } else { Duration::ZERO }
+}
+
 impl Recorder {
     /// One that goes on from what is stored. [`Recorder::restore`] gives it the tenures that last.
     pub fn new(Watched { cluster, reach, feeds }: Watched) -> Self {
@@ -127,9 +131,11 @@ impl Recorder {
     pub fn listed(&mut self, feed: Feed, now: Time) {
         let known = self.vouches[feed.index()].until(now) - status_lag(feed);
         for (_, entry) in self.entries[feed.index()].extract_if(|_, entry| !entry.is_listed) {
-            entry.end(&mut self.unstored, known, now);
+            entry.end(&mut self.unstored, known, now + linger(feed));
         }
-        self.gaps.extend(self.vouches[feed.index()].listed(now).map(|gap| (feed, gap)));
+        // A Pod that came and went unseen may still be running.
+        let gap = self.vouches[feed.index()].listed(now);
+        self.gaps.extend(gap.map(|gap| (feed, Window { until: gap.until + linger(feed), ..gap })));
     }
 
     /// Whether changes can arrive. Those that happen meanwhile must still come.
@@ -242,7 +248,7 @@ impl Recorder {
         let vouched = self.vouches[feed.index()].until(now);
         let is_leaving = entry.open.iter().any(|it| it.bounds.leaving != NEVER);
         let known = if is_leaving { vouched - STATUS_LAG } else { vouched };
-        let latest = if feed == Feed::Pods { now + LINGER } else { now };
+        let latest = now + linger(feed);
         entry.end(&mut self.unstored, ended.unwrap_or(known), ended.unwrap_or(latest));
     }
 

@@ -225,3 +225,20 @@ fn a_pods_own_word_for_its_end_outweighs_a_late_watch() {
         Answer::new(&coverage, address(1), when, true, stored.tenures.into_values().collect());
     assert_eq!((answer.state, answer.holders.len()), (State::Uncertain, 2));
 }
+
+#[test]
+fn a_pod_that_a_list_no_longer_has_may_run_on() {
+    let holder = Holder { name: "forced".into(), uid: "1".into(), ..Holder::default() };
+    let holds = vec![Hold::new(address(1), Use::Pod)];
+    let (pod, mut stored) = (Sighting { holder, holds, ..Sighting::default() }, Stored::default());
+    stored.put(stored.resume([&pod].into_iter(), Time(1000)).take());
+    let mut recorder = stored.resume([].into_iter(), Time(10_000));
+    recorder.tick(Time(30_000), false);
+    stored.put(recorder.take());
+    assert!(stored.tenures.values().map(|it| it.bounds.latest).eq([Time(12_000)]));
+    let coverage = Coverage::from_iter([stored.watched]);
+    for (at, state) in [(11_000, State::Unknown), (13_000, State::Free)] {
+        let when = When::Past(Window::at(Time(at)));
+        assert_eq!(Answer::new(&coverage, address(2), when, true, Vec::new()).state, state);
+    }
+}
