@@ -1,6 +1,6 @@
 //! ip-history, with a database of its own.
 
-use std::{net::SocketAddr, ops::Deref, path::PathBuf};
+use std::{net::SocketAddr, ops::Deref};
 
 use cadastre_client::{Config, History, Replicas};
 use tempfile::TempDir;
@@ -11,7 +11,7 @@ use crate::{Cluster, PATIENCE, Program, Service, free_address, scratch_dir};
 pub struct IpHistory {
     service: Service,
     address: SocketAddr,
-    dir: TempDir,
+    _dir: TempDir,
 }
 
 impl IpHistory {
@@ -36,7 +36,7 @@ impl IpHistory {
         Self {
             service: Service::spawn(program.flag("--listen", address.to_string())),
             address,
-            dir,
+            _dir: dir,
         }
     }
 
@@ -48,11 +48,6 @@ impl IpHistory {
     /// The value for `--history-url`.
     pub fn url(&self) -> String {
         format!("http://{}", self.address)
-    }
-
-    /// Its SQLite file, unless it was given another database.
-    pub fn file(&self) -> PathBuf {
-        self.dir.path().join("history.db")
     }
 
     /// A client without TLS.

@@ -263,11 +263,6 @@ impl Recorder {
         }
     }
 
-    /// How many tenures [`Recorder::take`] would give.
-    pub fn backlog(&self) -> usize {
-        self.unstored.0.len()
-    }
-
     /// Whether the feed has listed, and lost nothing since.
     pub fn is_whole(&self, feed: Feed) -> bool {
         self.vouches[feed.index()].is_whole()
