@@ -14,7 +14,7 @@ use crate::{
     sources::Past,
     tenures::{self, second, unwatched},
     times::past_time,
-    views::moment,
+    views::{moment, spelled},
 };
 
 const MOST_TENURES: usize = 100_000;
@@ -174,7 +174,7 @@ fn timeline(
     tenures.dedup_by(|a, b| {
         a.used_as.feed() == Feed::Ledger
             && (a.block, a.bounds.since) == (b.block, b.bounds.since)
-            && a.holder.fields()[1..] == b.holder.fields()[1..]
+            && a.holder.is_same_in_ledger(&b.holder)
     });
     (tenures, gaps)
 }
@@ -191,8 +191,7 @@ fn between(early: Time, late: Time) -> String {
 fn table(tenures: &[Tenure], gaps: &[Blind]) -> Table {
     let of_tenure = |tenure: &Tenure| {
         let Tenure { bounds, block, used_as, holder, .. } = tenure;
-        let address =
-            if block.is_address() { block.first().to_string() } else { block.to_string() };
+        let address = spelled(*block);
         // One that was there at a first list may be far older than its record.
         let from = match bounds.since.0.saturating_sub(bounds.earliest.0) {
             ..120_000 => between(bounds.earliest, bounds.since),

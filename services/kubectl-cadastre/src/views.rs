@@ -10,6 +10,11 @@ pub fn moment(time: Time) -> Timestamp {
     Timestamp::from_millisecond(time.0).unwrap_or(nearest)
 }
 
+/// A CIDR, or an address without its prefix length.
+pub fn spelled(block: Block) -> String {
+    if block.is_address() { block.first().to_string() } else { block.to_string() }
+}
+
 /// `Node worker-1`, or the UID of an owner that has no name.
 pub fn holder(claim: &ledger::Claim) -> String {
     if claim.owner.name.is_empty() { claim.key.uid.to_string() } else { claim.owner.to_string() }

@@ -70,7 +70,7 @@ impl Answer {
         path.dedup_by(|a, b| {
             a.used_as.feed() == Feed::Ledger
                 && a.block == b.block
-                && a.holder.fields()[1..] == b.holder.fields()[1..]
+                && a.holder.is_same_in_ledger(&b.holder)
         });
         let known_since = coverage.known_since();
         Self { state, holders, within: path, gaps, before: None, after: None, known_since }

@@ -109,6 +109,14 @@ impl<S> Holder<S> {
         [cluster, kind, namespace, name, uid, node, workload, manager, purpose]
     }
 
+    /// Whether they differ at most in the cluster that recorded them, as when clusters share a ledger.
+    pub fn is_same_in_ledger(&self, other: &Self) -> bool
+    where
+        S: PartialEq,
+    {
+        self.fields()[1..] == other.fields()[1..]
+    }
+
     pub fn from_fields(fields: [S; 9]) -> Self {
         let [cluster, kind, namespace, name, uid, node, workload, manager, purpose] = fields;
         Self { cluster, kind, namespace, name, uid, node, workload, manager, purpose }

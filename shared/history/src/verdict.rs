@@ -172,7 +172,7 @@ fn in_ledger<S: AsRef<str> + Clone + Ord>(
     path.retain(|it| Some(it.block.prefix_len()) == narrowest);
     // Clusters that share a ledger each record it.
     keep_distinct(path, |it| certainty(coverage, it, when));
-    path.dedup_by(|a, b| a.holder.fields()[1..] == b.holder.fields()[1..]);
+    path.dedup_by(|a, b| a.holder.is_same_in_ledger(&b.holder));
 
     let is_certain = |it: &Tenure<S>| {
         let outlasts =

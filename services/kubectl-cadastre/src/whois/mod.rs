@@ -15,7 +15,7 @@ use crate::{
     globals::Globals,
     output::{Table, note},
     times::past_time,
-    views::moment,
+    views::{moment, spelled},
 };
 
 #[derive(clap::Args)]
@@ -144,7 +144,7 @@ impl Args {
 
     fn describe(&self, state: State, Answers { ledger, history }: &Answers) -> String {
         let block = self.address;
-        let name = if block.is_address() { block.first().to_string() } else { block.to_string() };
+        let name = spelled(block);
         let (when, is) = match self.at {
             Some(at) => (format!("At {at:.0}, "), "was"),
             None => (String::new(), "is"),
